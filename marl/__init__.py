@@ -1,0 +1,38 @@
+"""Cooperative multi-agent reinforcement learning.
+
+The names in `__all__` are the public API; everything else may change. They load on first use,
+so that importing `marl` does not import torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "train": "marl.training.train",
+    "evaluate": "marl.training.evaluate",
+    "load_policy": "marl.training.policies",
+    "sweep": "marl.training.sweep",
+    "compare": "marl.analysis.compare",
+    "parallel_env": "marl.envs.parallel",
+    "Config": "marl.settings",
+    "EnvSpec": "marl.spec",
+    "Goals": "marl.spec",
+    "MixerContext": "marl.mixers.base",
+    "check_mixer": "marl.mixers.check",
+    "UserError": "marl.errors",
+    "RunError": "marl.errors",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'marl' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

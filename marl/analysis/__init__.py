@@ -1,0 +1,1 @@
+"""Reading curves, statistics and figures. Nothing here imports torch."""

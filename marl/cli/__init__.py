@@ -1,0 +1,1 @@
+"""The `marl` command: parsing and printing only. Heavy imports happen inside commands."""

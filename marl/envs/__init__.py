@@ -1,0 +1,55 @@
+"""Environments by name: `FAMILY:TASK`, such as `battle:3m`.
+
+A family is a module with `make(task, options)` and, where its tasks can be listed, `names()`.
+"""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from marl.envs.base import BatchedEnv
+from marl.errors import UserError, unknown
+
+FAMILIES = {
+    "battle": "marl.envs.battle",
+    "game": "marl.envs.games",
+    "sport": "marl.envs.sports",
+    "smac": "marl.envs.starcraft.v1",
+    "smacv2": "marl.envs.starcraft.v2",
+    "pettingzoo": "marl.envs.outside.pettingzoo_family",
+    "gym": "marl.envs.outside.gym_family",
+    "vmas": "marl.envs.outside.vmas_family",
+    "py": "marl.envs.outside.py_family",
+}
+BUILT_IN = ("battle", "game", "sport")
+
+EnvName = str | Callable[..., Any]
+"""A name, or a factory that returns a user's environment."""
+
+
+def make_env(env: EnvName, options: Mapping[str, Any] | None = None) -> BatchedEnv:
+    """Build the environment, or raise a UserError that says what is wrong with the request."""
+    if callable(env):
+        return import_module(FAMILIES["py"]).from_factory(env, dict(options or {}))
+    family, colon, task = env.partition(":")
+    if not colon:
+        raise _missing_family(env)
+    if family not in FAMILIES:
+        raise unknown("kind of environment", family, FAMILIES)
+    return import_module(FAMILIES[family]).make(task, dict(options or {}))
+
+
+def task_names(family: str) -> list[str]:
+    """The tasks of a family whose tasks can be listed, without the prefix."""
+    return list(import_module(FAMILIES[family]).names())
+
+
+def _missing_family(name: str) -> UserError:
+    if name in task_names("battle"):
+        real = "smacv2" if name.startswith(("protoss", "terran", "zerg")) else "smac"
+        return UserError(
+            f"{name!r} has two meanings. Say battle:{name} for the built-in simulator, "
+            f"or {real}:{name} for StarCraft II."
+        )
+    names = [f"{family}:{task}" for family in BUILT_IN for task in task_names(family)]
+    return unknown("environment", name, names)

@@ -1,0 +1,67 @@
+"""The one interface through which every environment is played."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, Self
+
+import numpy as np
+
+from marl.errors import UserError
+from marl.spec import Codec, EnvSpec, Goals, Step, Task
+
+
+class BatchedEnv(ABC):
+    """Many copies of one task. An episode depends only on its seed and actions.
+
+    Nothing resets by itself, and no state outlives an episode, so checkpoints hold none.
+    """
+
+    spec: EnvSpec
+    options: Mapping[str, Any] = MappingProxyType({})
+    """Every `env.` option, defaults included, as plain data that rebuilds this environment."""
+    versions: Mapping[str, str] = MappingProxyType({})
+    """Versions of whatever defines the task's behaviour, recorded with each run."""
+    notes: tuple[str, ...] = ()
+    """Choices made on the user's behalf, shown when a run starts."""
+    default_preset: str = "fast"
+    max_batch: int | None = None
+    """The most seeds that `reset` takes at once, where copies are expensive."""
+    codec: Codec | None = None
+    goals: Goals | None = None
+
+    @abstractmethod
+    def reset(self, seeds: np.ndarray) -> Step:
+        """Start one episode per seed, int64 [B] in [0, 2**31). B may differ between calls."""
+
+    @abstractmethod
+    def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
+        """Apply actions [B, N, ...] where `active` [B] is true, and leave the rest untouched."""
+
+    def render(self, index: int) -> np.ndarray:
+        """Draw copy `index` as it is now: uint8 [height, width, 3]."""
+        raise UserError("This environment cannot draw itself.")
+
+    def prepare_rendering(self) -> None:  # noqa: B027
+        """Called before the first `reset` when `render` will be used."""
+
+    def use_heuristic(self) -> None:
+        """Before the first `reset`: let the task's own script play, whatever is submitted."""
+        raise UserError("This environment has no built-in heuristic. Try the policy 'random'.")
+
+    def keep_files_in(self, folder: Path) -> None:  # noqa: B027
+        """Name the folder for anything that the environment saves, such as replays."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release processes and files. Safe to call twice."""
+
+    @property
+    def task(self) -> Task:
+        return Task(self.spec, self.codec, self.goals)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""Mixers: from the utilities of the agents to the value of the team."""

@@ -1,0 +1,1 @@
+"""Agent networks and the policy that wraps them."""

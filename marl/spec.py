@@ -1,0 +1,194 @@
+"""What an environment tells the rest of the library about itself.
+
+Axes throughout the package: B episodes or environments, T steps, N agents, O observation
+features, S state features, A action slots (`ActionSpec.width`) and G goal features.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+ActionKind = Literal["discrete", "multi_discrete", "continuous", "parameterised"]
+
+
+@dataclass(frozen=True)
+class ActionSpec:
+    """The action space, padded to the largest agent's. The mask hides an agent's padding.
+
+    | kind           | choices | n_continuous | one agent's action                          |
+    |----------------|---------|--------------|---------------------------------------------|
+    | discrete       | (A,)    | 0            | int64 scalar                                |
+    | multi_discrete | H sizes | 0            | int64 [H]                                   |
+    | continuous     | ()      | A            | float32 [A] in [-1, 1]                      |
+    | parameterised  | (K,)    | P            | float32 [K + P] in [-1, 1]: the best of the |
+    |                |         |              | K scores is executed, with its parameters   |
+    """
+
+    choices: tuple[int, ...] = ()
+    n_continuous: int = 0
+
+    @property
+    def kind(self) -> ActionKind:
+        if self.n_continuous:
+            return "parameterised" if self.choices else "continuous"
+        return "discrete" if len(self.choices) == 1 else "multi_discrete"
+
+    @property
+    def width(self) -> int:
+        """Length of the mask, and of an action with its choices written as one-hots."""
+        return sum(self.choices) + self.n_continuous
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Shape of one agent's action."""
+        if self.n_continuous:
+            return (self.width,)
+        return () if self.kind == "discrete" else (len(self.choices),)
+
+    @property
+    def dtype(self) -> type[np.generic]:
+        return np.float32 if self.n_continuous else np.int64
+
+
+@dataclass(frozen=True)
+class TargetLayout:
+    """Observation rows that each belong to one action, as enemies do to attacks.
+
+    Row j is `obs[start + j * width :][:width]` and belongs to action `first_action + j`.
+    """
+
+    start: int
+    count: int
+    width: int
+    first_action: int
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """Sizes and abilities of a task, as plain data that is stored with every policy."""
+
+    n_agents: int
+    state_dim: int
+    obs_dim: int = 1
+    actions: ActionSpec = ActionSpec(choices=(2,))
+    horizon: int = 1
+    """No episode has more steps than this."""
+    roles: tuple[int, ...] = ()
+    """Each agent's role, numbered from 0. Empty means that all have the same one."""
+    has_wins: bool = False
+    has_agent_rewards: bool = False
+    score: Literal["team", "best_agent"] = "team"
+    """The return that is reported: the team's, or the highest of the agents' own."""
+    milestones: tuple[float, ...] = ()
+    """Scores at which the task counts as solved, as a mean over 100 training episodes."""
+    image: tuple[int, int, int] | None = None
+    """Height, width and channels when an observation is a flattened uint8 image."""
+    state_is_obs: bool = False
+    """The state is the agents' observations in a row, so replay need not store it."""
+    unit_dim: int = 0
+    """If positive, the first N * unit_dim state entries describe the agents, in order."""
+    goal_dim: int = 0
+    targets: TargetLayout | None = None
+
+    @property
+    def n_actions(self) -> int:
+        return self.actions.width
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "EnvSpec":
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in values.items()
+        }
+        actions, targets = fields["actions"], fields.get("targets")
+        fields["actions"] = ActionSpec(tuple(actions["choices"]), actions["n_continuous"])
+        fields["targets"] = TargetLayout(**targets) if targets else None
+        return cls(**fields)
+
+
+@dataclass
+class Step:
+    """B environments just after a reset or a step.
+
+    The arrays may be overwritten by the next call. Rows of environments that were not active
+    are never read as data, but stay finite. After a reset, rewards and endings are zero.
+    """
+
+    obs: np.ndarray
+    """float32 [B, N, O], or uint8 for images."""
+    state: np.ndarray
+    """float32 [B, S]."""
+    avail: np.ndarray
+    """bool [B, N, A]. Every agent, dead ones too, has an option in each discrete choice."""
+    alive: np.ndarray
+    """bool [B, N]: whose action will count. At a time-out, those who could have gone on."""
+    reward: np.ndarray
+    """float32 [B], the team's."""
+    terminated: np.ndarray
+    """bool [B]: the task really ended, so no value lies beyond this step."""
+    truncated: np.ndarray
+    """bool [B]: time ran out. Never set together with `terminated`."""
+    won: np.ndarray | None = None
+    """bool [B], read at an episode's last step. Present if `spec.has_wins`."""
+    agent_rewards: np.ndarray | None = None
+    """float32 [B, N]. Present if `spec.has_agent_rewards`."""
+    achieved: np.ndarray | None = None
+    """float32 [B, G], the goal that this state satisfies. Present if `spec.goal_dim`."""
+    goal: np.ndarray | None = None
+    """float32 [B, G], the goal that the episode asks for."""
+    snapshot: np.ndarray | None = None
+    """[B, K], from which the environment's `Codec` rebuilds this frame exactly."""
+    failed: np.ndarray | None = None
+    """bool [B]: the game crashed. The episode ends here, and is discarded and counted."""
+    stats: dict[str, np.ndarray] = field(default_factory=dict)
+    """Figures [B] about the episode, such as goals scored, read at its last step."""
+
+
+class Codec(Protocol):
+    """Lets replay keep small snapshots in place of observations, states and masks."""
+
+    @property
+    def snapshot_bytes(self) -> int:
+        """Size of one snapshot."""
+
+    def decode(self, snapshots: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return new arrays obs [F, N, O], state [F, S], avail and alive for snapshots [F, K]."""
+
+
+class Goals(ABC):
+    """What hindsight replay must know about a task's goals. No method may change any state."""
+
+    ends_on_success: bool = True
+    """Whether reaching the goal ends the episode."""
+
+    @abstractmethod
+    def reward(self, achieved: np.ndarray, goal: np.ndarray) -> np.ndarray:
+        """Return team rewards [T] for arriving at `achieved` [T, G] when `goal` [G] is wanted."""
+
+    @abstractmethod
+    def success(self, achieved: np.ndarray, goal: np.ndarray) -> np.ndarray:
+        """Return bool [T]: whether `achieved` [T, G] satisfies `goal` [G]."""
+
+    @abstractmethod
+    def rewrite(
+        self, obs: np.ndarray, state: np.ndarray, goal: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return copies of obs [T, N, O] and state [T, S] that show `goal` [G]."""
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        """Draw a fresh goal [G]. Only the `resample` strategy needs this."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that an algorithm may know of its environment."""
+
+    spec: EnvSpec
+    codec: Codec | None = None
+    goals: Goals | None = None

@@ -1,0 +1,1 @@
+"""The Runner and all that surrounds a run."""
