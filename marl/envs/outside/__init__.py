@@ -1,0 +1,1 @@
+"""Adapters for environments from other packages and from users."""

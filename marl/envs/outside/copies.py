@@ -1,0 +1,226 @@
+"""Copies of an outside environment, stepped in turn and checked as they go.
+
+The same class runs in the main process and in workers, which is why their results agree.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from marl.envs.outside.generators import globals_preserved, seed_globals
+from marl.envs.outside.goals import GoalReader, goal_reader
+from marl.envs.outside.layout import Layout, empty_step, explain, find_non_finite
+from marl.envs.outside.observations import as_array, shrink
+from marl.envs.outside.recipe import Recipe
+from marl.envs.outside.source import Fault, Frame, Source
+from marl.envs.workers import pulse, users_traceback
+from marl.errors import RunError, UserError
+from marl.spec import EnvSpec, Step
+
+STATE_IMAGE_SIDE = 16
+THUMBNAIL_SIDE = 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What trial episodes showed, and all copies go by."""
+
+    spec: EnvSpec
+    state_shape: tuple[int, ...] | None = None
+    """The shape of the environment's own state, if that is used."""
+    state_is_image: bool = False
+    win_key: str | None = None
+    limit_is_observed: bool = False
+    """The horizon was seen rather than declared, so outlasting it is an error."""
+    ends_on_success: bool = True
+    step_seconds: float = 0.0
+    notes: tuple[str, ...] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Copy:
+    source: Source
+    seed: int = 0
+    steps: int = 0
+    frame: Frame | None = None
+    goals: GoalReader | None = None
+
+
+class Copies:
+    """Offers `reset` and `step` as a batched environment does, once it has a `plan`."""
+
+    def __init__(self, recipe: Recipe, plan: Plan | None = None) -> None:
+        self.recipe, self.copies = recipe, list[Copy]()
+        self._layout: Layout | None = None
+        self._current: Copy | None = None
+        if plan:
+            self.plan = plan
+
+    @property
+    def layout(self) -> Layout:
+        assert self._layout is not None
+        return self._layout
+
+    @property
+    def summed(self) -> bool:
+        return self.recipe.options.team_reward == "sum" and self.plan.spec.has_agent_rewards
+
+    def start(self, row: int, seed: int) -> Frame:
+        """Reset one copy, building it if need be. Call this inside `watched`."""
+        if row == len(self.copies):
+            self._current = None
+            self._add(self.recipe.open())
+        self._current = copy = self.copies[row]
+        copy.seed, copy.steps = seed, 0
+        seed_globals(seed, 0)
+        copy.frame = copy.source.reset(seed)
+        self._layout = self._layout or Layout(copy.source, self.recipe.options.image_size)
+        return copy.frame
+
+    def reset(self, seeds: np.ndarray) -> Step:
+        self._out = empty_step(self.plan.spec, len(seeds))
+        with self.watched():
+            for row, seed in enumerate(seeds.tolist()):
+                frame, copy = self.start(row, seed), self.copies[row]
+                if self.plan.spec.goal_dim and not copy.goals:
+                    copy.goals = goal_reader(copy.source, self.layout, self.summed)
+                self._show(copy, frame, row)
+            self._check_numbers()
+        return self._out
+
+    def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
+        listed, decode = actions.tolist(), self.layout.actions.decode
+        with self.watched():
+            for row in np.flatnonzero(active).tolist():
+                self._current = copy = self.copies[row]
+                copy.steps += 1
+                seed_globals(copy.seed, copy.steps)
+                copy.frame = frame = copy.source.step(decode(listed[row]))
+                self._end(copy, frame, row)
+                self._pay(frame.rewards, row)
+                self._show(copy, frame, row)
+            self._check_numbers()
+        return self._out
+
+    def render(self, index: int) -> np.ndarray:
+        try:
+            with globals_preserved():
+                picture = np.asarray(self.copies[index].source.render())
+        except Exception as error:
+            raise UserError(f"{self.recipe.name} cannot draw itself here: {error!r}") from error
+        if picture.ndim != 3 or picture.shape[2] not in (3, 4):
+            raise UserError(f"{self.recipe.name} has no render mode 'rgb_array'.")
+        return np.ascontiguousarray(picture[..., :3], np.uint8)
+
+    def close(self) -> None:
+        while self.copies:
+            with suppress(Exception):  # must not hide the error that ended the run
+                self.copies.pop().source.close()
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Run the user's code, and say where it was if anything goes wrong."""
+        try:
+            with globals_preserved():
+                yield
+        except (UserError, RunError):
+            raise
+        except (Exception, SystemExit) as error:
+            name, copy = self.recipe.name, self._current
+            if copy and isinstance(error, Fault):
+                raise explain(error, name, copy.steps, copy.seed) from None
+            when = f" at step {copy.steps} of the episode with seed {copy.seed}" if copy else ""
+            raise RunError(f"{name} raised an error{when}:\n{users_traceback(error)}") from error
+
+    def _add(self, source: Source) -> None:
+        if self.copies:
+            first = self.copies[0].source
+            core, first_core = (getattr(s.env, "unwrapped", s.env) for s in (source, first))
+            if core is first_core:
+                raise UserError("The factory must build a new environment on every call.")
+        self.copies.append(Copy(source))
+
+    def _end(self, copy: Copy, frame: Frame, row: int) -> None:
+        plan, at_limit = self.plan, self.recipe.options.at_limit
+        terminated, truncated = bool(frame.terminated), bool(frame.truncated)
+        if copy.steps >= plan.spec.horizon:
+            if plan.limit_is_observed and not (terminated or truncated):
+                raise Fault(
+                    "the episode goes on, though every trial episode had ended by now. "
+                    "Say how long one may last with --set env.time_limit=STEPS"
+                )
+            terminated, truncated = terminated and at_limit != "truncated", True
+        terminated = terminated or (truncated and at_limit == "terminated")
+        frame.terminated, frame.truncated = terminated, truncated and not terminated
+        self._out.terminated[row], self._out.truncated[row] = frame.terminated, frame.truncated
+        if self._out.won is not None and (terminated or truncated):
+            self._out.won[row] = is_win(frame.infos, plan.win_key)
+
+    def _pay(self, rewards: Any, row: int) -> None:
+        out, agents = self._out, self.layout.agents
+        if type(rewards) is float and out.agent_rewards is None:
+            out.reward[row] = rewards
+        elif out.agent_rewards is None or not is_per_agent(rewards):
+            shared = as_array(rewards, (), "reward").item()
+            out.reward[row] = shared * len(agents) if self.summed else shared
+            if out.agent_rewards is not None:
+                out.agent_rewards[row] = shared
+        else:
+            if len(rewards) != len(agents):
+                raise Fault(f"there are {len(rewards)} rewards for {len(agents)} agents")
+            own = [_number(reward, agent) for reward, agent in zip(rewards, agents, strict=True)]
+            out.agent_rewards[row] = own
+            out.reward[row] = sum(own) if self.summed else sum(own) / len(own)
+
+    def _show(self, copy: Copy, frame: Frame, row: int) -> None:
+        plan, out = self.plan, self._out
+        self.layout.write(frame, out, row)
+        if plan.state_shape is not None:
+            state = as_array(copy.source.state(), plan.state_shape, "state")
+            out.state[row] = encode_state(state, plan.state_is_image)
+        elif plan.spec.image:
+            out.state[row] = thumbnails(out.obs[row], plan.spec.image)
+        if copy.goals and out.achieved is not None and out.goal is not None:
+            out.achieved[row], out.goal[row] = copy.goals.read(out.obs[row])
+        pulse()
+
+    def _check_numbers(self) -> None:
+        if found := find_non_finite(self._out, self.layout.agents):
+            self._current = self.copies[found[0]]
+            raise found[1]
+
+
+def is_per_agent(rewards: Any) -> bool:
+    return isinstance(rewards, list | tuple) or np.size(rewards) > 1
+
+
+def is_win(infos: Sequence[Any], key: str | None) -> bool:
+    """Whether any of the infos has a true or positive value under `key`."""
+    values = [info[key] for info in infos if isinstance(info, Mapping) and key in info]
+    if any(isinstance(value, str | Mapping) for value in values):
+        raise Fault(f"info[{key!r}] must be a flag or a number, but is {values[0]!r:.40}")
+    return any(value is not None and np.any(np.asarray(value) > 0) for value in values)
+
+
+def encode_state(state: np.ndarray, is_image: bool) -> np.ndarray:
+    if is_image:
+        return shrink(np.atleast_3d(state), STATE_IMAGE_SIDE).ravel() / 255
+    return state.ravel()
+
+
+def thumbnails(obs: np.ndarray, image: tuple[int, int, int]) -> np.ndarray:
+    """A small state from the agents' images, uint8 [N, O]."""
+    return np.concatenate([shrink(one.reshape(image), THUMBNAIL_SIDE).ravel() for one in obs]) / 255
+
+
+def _number(reward: Any, agent: str) -> float:
+    if isinstance(reward, float | int | np.number):
+        return float(reward)
+    try:
+        return float(as_array(reward, (), "reward").item())
+    except Fault as fault:
+        raise Fault(str(fault), agent) from None
