@@ -1,7 +1,7 @@
 """Padded batches of whole episodes: what collection returns and what algorithms learn from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,13 @@ class Episodes:
         """Return the episodes that `rows` indexes."""
         arrays = {name: array[rows] for name, array in self._arrays().items()}
         return Episodes(**arrays, stats={name: stat[rows] for name, stat in self.stats.items()})
+
+    def beginnings(self) -> "Episodes":
+        """Return every episode's first step alone."""
+        ends = dict.fromkeys(FRAME_FIELDS, 2) | dict.fromkeys(STEP_FIELDS, 1)
+        arrays = self._arrays()
+        cut: dict[str, Any] = {k: arrays[k][:, :end] for k, end in ends.items() if k in arrays}
+        return replace(self, **cut)
 
     @staticmethod
     def concatenate(parts: Sequence["Episodes"]) -> "Episodes":

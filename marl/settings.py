@@ -1,6 +1,6 @@
 """The base of every component's settings, and validation with readable errors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
@@ -32,11 +32,7 @@ def validate(model: type[C], values: Mapping[str, Any], prefix: str = "") -> C:
 
     `prefix` is how users spell the section, such as "env.".
     """
-    if model.model_config.get("extra") == "forbid":
-        for key in values:
-            if key not in model.model_fields:
-                valid = [prefix + name for name in model.model_fields]
-                raise unknown("setting", f"{prefix}{key}", valid)
+    refuse_unknown(values, [model], prefix)
     try:
         return model.model_validate(dict(values))
     except ValidationError as error:
@@ -48,6 +44,21 @@ def validate(model: type[C], values: Mapping[str, Any], prefix: str = "") -> C:
         if first["type"] == "missing":
             raise UserError(f"The setting {key} is required.") from None
         raise UserError(f"Invalid {key}={first['input']!r:.80}: {reason}.") from None
+
+
+def refuse_unknown(
+    values: Mapping[str, Any], models: Sequence[type[BaseModel]], prefix: str = ""
+) -> None:
+    """Raise a UserError for the first key, at any depth, that none of `models` has."""
+    if any(model.model_config.get("extra") != "forbid" for model in models):
+        return
+    kinds = {name: info.annotation for m in models for name, info in m.model_fields.items()}
+    for key, value in values.items():
+        if key not in kinds:
+            raise unknown("setting", f"{prefix}{key}", [prefix + name for name in kinds])
+        kind = kinds[key]
+        if isinstance(value, Mapping) and isinstance(kind, type) and issubclass(kind, BaseModel):
+            refuse_unknown(value, [kind], f"{prefix}{key}.")
 
 
 def merged(base: Mapping[str, Any], *overrides: Mapping[str, Any]) -> dict[str, Any]:

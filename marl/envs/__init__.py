@@ -39,6 +39,13 @@ def make_env(env: EnvName, options: Mapping[str, Any] | None = None) -> BatchedE
     return import_module(FAMILIES[family]).make(task, dict(options or {}))
 
 
+def describe_env(name: str) -> str:
+    """Return `name`, saying for SMAC maps whether the simulator or the game is meant."""
+    source = {"battle": "built-in simulator", "smac": "StarCraft II", "smacv2": "StarCraft II"}
+    family = name.partition(":")[0]
+    return f"{name} ({source[family]})" if family in source else name
+
+
 def task_names(family: str) -> list[str]:
     """The tasks of a family whose tasks can be listed, without the prefix."""
     return list(import_module(FAMILIES[family]).names())

@@ -1,0 +1,38 @@
+"""Algorithms by name. Each entry is the module that holds a `Recipe` of that name."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from marl.errors import unknown
+
+if TYPE_CHECKING:
+    from marl.algorithms.base import Recipe
+
+ALGORITHMS = {
+    "iql": "marl.algorithms.q_learning.recipes",
+    "vdn": "marl.algorithms.q_learning.recipes",
+    "qmix": "marl.algorithms.q_learning.recipes",
+    "qatten": "marl.algorithms.q_learning.attention",
+    "dmaq": "marl.algorithms.q_learning.attention",
+    "dmaq_qatten": "marl.algorithms.q_learning.attention",
+    "qtran_base": "marl.algorithms.q_learning.qtran",
+    "qtran_alt": "marl.algorithms.q_learning.qtran",
+    "cwqmix": "marl.algorithms.q_learning.weighted_qmix",
+    "owqmix": "marl.algorithms.q_learning.weighted_qmix",
+}
+ALIASES = {"qplex": "dmaq", "qtran": "qtran_base"}
+
+
+def canonical_name(name: str) -> str:
+    """Resolve an alias, or raise a UserError that offers the nearest name."""
+    if name not in ALGORITHMS and name not in ALIASES and not name.startswith("py:"):
+        raise unknown("algorithm", name, [*ALGORITHMS, *ALIASES])
+    return ALIASES.get(name, name)
+
+
+def find_recipe(name: str) -> "Recipe":
+    """Return the built-in algorithm, or for `py:FILE:CLASS` the one with that mixer."""
+    name = canonical_name(name)
+    if name.startswith("py:"):
+        return import_module("marl.algorithms.q_learning.plugin").recipe(name.removeprefix("py:"))
+    return getattr(import_module(ALGORITHMS[name]), name)

@@ -1,0 +1,169 @@
+"""The network that every agent acts with, whatever the algorithm."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from marl.batch import Batch, to_tensor
+from marl.errors import UserError
+from marl.networks.encoders import ImageEncoder, mlp
+from marl.networks.gru import GRU
+from marl.networks.packing import pack
+from marl.settings import Config
+from marl.spec import EnvSpec
+
+
+class NetworkConfig(Config):
+    hidden: int = Field(64, gt=0, le=4096, description="Width of the agent network.")
+    layers: int = Field(1, gt=0, le=16, description="Feed-forward layers before the GRU or head.")
+    recurrent: bool = Field(True, description="Give agents a GRU.")
+    layer_norm: bool = Field(False, description="Normalise each feed-forward layer.")
+    sharing: Literal["all", "role", "none"] = Field(
+        "all", description="Which agents share weights: all, those of one role, or none."
+    )
+    previous_action: bool = Field(True, description="Show each agent its previous action.")
+    agent_id: bool = Field(True, description="Show each agent its own number, as a one-hot.")
+    score_targets: bool = Field(
+        False, description="Score each enemy from its own features, with weights shared by all."
+    )
+
+    def network_settings(self) -> "NetworkConfig":
+        """Return these settings alone, without a subclass's."""
+        return NetworkConfig(**{name: getattr(self, name) for name in NetworkConfig.model_fields})
+
+
+class Tower(nn.Module):
+    """One set of weights: encoder, optional GRU, and head."""
+
+    def __init__(self, config: NetworkConfig, spec: EnvSpec, n_outputs: int) -> None:
+        super().__init__()
+        extras = spec.n_actions * config.previous_action + spec.n_agents * config.agent_id
+        self.image = ImageEncoder(spec.image, config.hidden) if spec.image else None
+        inputs = (config.hidden if spec.image else spec.obs_dim) + extras
+        self.encoder = mlp([inputs] + [config.hidden] * config.layers, config.layer_norm)
+        self.gru = GRU(config.hidden, config.hidden) if config.recurrent else None
+        self.targets = spec.targets if config.score_targets else None
+        self.n_outputs = n_outputs
+        self.head = nn.Linear(config.hidden, n_outputs)
+        if self.targets:
+            self.target_weights = nn.Linear(config.hidden, self.targets.width)
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        """Map inputs [R, I] to features [R, H]."""
+        return self.encoder(self.image(inputs) if self.image else inputs)
+
+    def decode(self, features: Tensor, inputs: Tensor) -> Tensor:
+        """Map features [R, H] to outputs [R, K]."""
+        outputs = self.head(features)
+        if not (layout := self.targets):
+            return outputs
+        # The agent says what it looks for, such as low health, and every enemy is rated by it.
+        rows = inputs[:, layout.start : layout.start + layout.count * layout.width]
+        rows = rows.reshape(-1, layout.count, layout.width)
+        scores = (rows * self.target_weights(features)[:, None]).sum(dim=-1)
+        after = self.n_outputs - layout.first_action - layout.count
+        return outputs + nn.functional.pad(scores, (layout.first_action, after))
+
+
+class AgentNetwork(nn.Module):
+    """Maps each agent's own history to K outputs: utilities, logits or action means."""
+
+    ids: Tensor
+
+    def __init__(self, config: NetworkConfig, spec: EnvSpec, n_outputs: int | None = None) -> None:
+        super().__init__()
+        if config.score_targets and spec.targets is None:
+            raise UserError("score_targets needs a task with enemies to choose from, such as SMAC.")
+        self.config, self.spec = config.network_settings(), spec
+        self.n_outputs = n_outputs or spec.n_actions
+        self.memory_dim = config.hidden if config.recurrent else 0
+        labels = {
+            "all": [0] * spec.n_agents,
+            "role": list(spec.roles) or [0] * spec.n_agents,
+            "none": list(range(spec.n_agents)),
+        }[config.sharing]
+        self.groups = [[i for i, x in enumerate(labels) if x == y] for y in sorted(set(labels))]
+        self.towers: list[Tower] = nn.ModuleList(  # type: ignore[assignment]
+            Tower(config, spec, self.n_outputs) for _ in self.groups
+        )
+        self.ungroup = np.argsort(np.concatenate(self.groups)).tolist()
+        self.register_buffer("ids", torch.eye(spec.n_agents), persistent=False)
+
+    def step(self, obs: Tensor, previous: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Take one step for B teams: outputs [B, N, K] and the new memory.
+
+        obs is [B, N, O], previous the encoded last actions [B, N, A], and memory
+        [B, N, memory_dim], which is empty in a feed-forward network.
+        """
+        inputs = self._inputs(obs, previous)
+        if len(self.groups) == 1:
+            return _step_tower(self.towers[0], inputs, memory)
+        results = [
+            _step_tower(tower, inputs[:, agents], memory[:, agents])
+            for tower, agents in zip(self.towers, self.groups, strict=True)
+        ]
+        outputs, memory = (torch.cat(p, dim=1)[:, self.ungroup] for p in zip(*results, strict=True))
+        return outputs, memory
+
+    def forward(self, batch: Batch, skip_dead: bool = False) -> Tensor:
+        """Return outputs [F, N, K], unrolling each sequence from an empty memory.
+
+        With `skip_dead`, dead agents cost nothing and their outputs are zero.
+        """
+        return self._spread(batch, skip_dead, self._unroll(batch, skip_dead)[0])
+
+    def with_features(self, batch: Batch, skip_dead: bool = False) -> tuple[Tensor, Tensor]:
+        """Return the outputs, and the features [F, N, hidden] that the head read them from."""
+        outputs, features = self._unroll(batch, skip_dead)
+        return self._spread(batch, skip_dead, outputs), self._spread(batch, skip_dead, features)
+
+    def _inputs(self, obs: Tensor, previous: Tensor) -> Tensor:
+        parts = [obs]
+        if self.config.previous_action:
+            parts.append(previous)
+        if self.config.agent_id:
+            parts.append(self.ids.expand(obs.shape[0], -1, -1))
+        return torch.cat(parts, dim=-1) if len(parts) > 1 else obs
+
+    def _packed(self, batch: Batch, skip_dead: bool) -> list[tuple[Tensor, Tensor, np.ndarray]]:
+        """For each tower: its rows of [F * N], their inputs, and the rows per time step."""
+        key = (self.config.sharing, self.config.previous_action, self.config.agent_id, skip_dead)
+        if key not in batch.cache:
+            inputs = self._inputs(batch.obs, batch.previous_actions).flatten(0, 1)
+            batch.cache[key] = []
+            for agents in self.groups:
+                order, sizes = pack(batch, agents, skip_dead)
+                rows = to_tensor(order, inputs.device)
+                batch.cache[key].append((rows, inputs.index_select(0, rows), sizes))
+        return batch.cache[key]
+
+    def _unroll(self, batch: Batch, skip_dead: bool) -> tuple[list[Tensor], list[Tensor]]:
+        outputs, features = [], []
+        packed = self._packed(batch, skip_dead)
+        for tower, (_, inputs, sizes) in zip(self.towers, packed, strict=True):
+            encoded = tower.encode(inputs)
+            features.append(tower.gru.unroll(encoded, sizes) if tower.gru else encoded)
+            outputs.append(tower.decode(features[-1], inputs))
+        return outputs, features
+
+    def _spread(self, batch: Batch, skip_dead: bool, packed: list[Tensor]) -> Tensor:
+        """Put each tower's rows back in their places, [F, N, ...]."""
+        spread = packed[0].new_zeros(batch.alive.numel(), packed[0].shape[1])
+        for (rows, _, _), values in zip(self._packed(batch, skip_dead), packed, strict=True):
+            spread.index_copy_(0, rows, values)
+        spread = spread.view(*batch.alive.shape, -1)
+        # Packing drops only the tail; an agent may also be absent before it joins.
+        return spread * batch.alive[..., None] if skip_dead else spread
+
+
+def _step_tower(tower: Tower, inputs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    n_agents = inputs.shape[1]
+    inputs = inputs.flatten(0, 1)
+    features = tower.encode(inputs)
+    if tower.gru:
+        features = tower.gru.step(features, memory.flatten(0, 1))
+        memory = features.view(-1, n_agents, features.shape[1])
+    return tower.decode(features, inputs).view(-1, n_agents, tower.n_outputs), memory

@@ -1,0 +1,49 @@
+"""Returns over frames that are laid end to end, as in a `Batch`. Pure mathematics."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@torch.no_grad()
+def backward_scan(offset: Tensor, factor: Tensor, longest: int) -> Tensor:
+    """Solve x[t] = offset[t] + factor[t] * x[t + 1] along the first axis.
+
+    `factor` must be zero at least once in every `longest` entries, and at the last one. Each
+    pass doubles the reach, so there are log2(longest) passes rather than a loop over time.
+    """
+    total, factor = offset.clone(), factor.clone()
+    reach = 1
+    while reach < min(longest, len(total)):
+        total[:-reach] += factor[:-reach] * total[reach:]
+        factor[:-reach] = factor[:-reach] * factor[reach:]
+        reach *= 2
+    return total
+
+
+@torch.no_grad()
+def lambda_returns(
+    reward: Tensor,
+    discount: Tensor,
+    next_value: Tensor,
+    continues: Tensor,
+    lam: float,
+    longest: int,
+) -> Tensor:
+    """Return TD(lambda) targets. Tensors are [F], or broadcast to [F, N].
+
+    `discount` is zero at termination and gamma elsewhere. `continues` is false at a sequence's
+    last step, which therefore bootstraps wholly from `next_value` unless it terminated.
+    """
+    carried = discount * lam * continues
+    offset = reward + torch.where(discount > 0, (discount - carried) * next_value, 0.0)
+    return backward_scan(offset, carried, longest) if lam else offset
+
+
+def discounted_returns(reward: np.ndarray, valid: np.ndarray, gamma: float) -> np.ndarray:
+    """Return the discounted reward to come from each step: [B, T, ...], zero on padding."""
+    returns = np.where(valid.reshape(valid.shape + (1,) * (reward.ndim - 2)), reward, 0)
+    returns = returns.astype(np.float64)
+    for t in reversed(range(returns.shape[1] - 1)):
+        returns[:, t] += gamma * returns[:, t + 1]
+    return returns

@@ -1,0 +1,114 @@
+"""What a run has measured so far, and the curve files made from it."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marl.episodes import Episodes
+from marl.files import write_atomic
+from marl.spec import EnvSpec
+
+ROLLING_EPISODES = 100
+Row = dict[str, float]
+
+
+def figures(episodes: Episodes, spec: EnvSpec) -> dict[str, np.ndarray]:
+    """Each episode's return, win (if the task has wins), length and the task's own figures."""
+    measured = {"return": episodes.scores(spec)}
+    if spec.has_wins:
+        assert episodes.won is not None
+        measured["win_rate"] = episodes.won
+    return measured | {"length": episodes.lengths, **episodes.stats}
+
+
+def summarise(episodes: Episodes, spec: EnvSpec) -> Row:
+    """The means of `figures`."""
+    return {name: float(values.mean()) for name, values in figures(episodes, spec).items()}
+
+
+def rolling_mean(scores: Sequence[float]) -> np.ndarray:
+    """Entry i is the mean of scores i to i + 99."""
+    if len(scores) < ROLLING_EPISODES:
+        return np.zeros(0)
+    return np.lib.stride_tricks.sliding_window_view(scores, ROLLING_EPISODES).mean(axis=1)
+
+
+class History:
+    def __init__(self, spec: EnvSpec) -> None:
+        self.spec = spec
+        self.rows: list[Row] = []  # one per evaluation
+        self.returns: list[np.ndarray] = []  # of each evaluation's episodes
+        self.train_scores: list[float] = []  # of every training episode, if there are milestones
+        self.milestones: dict[str, dict[str, int]] = {}
+        self._pending: dict[str, list[float]] = {}  # sum and count since the last evaluation
+
+    def add_rollout(self, episodes: Episodes, metrics: Row, steps_before: int) -> list[str]:
+        """Note a training rollout, and return news of any milestone that it passed."""
+        played = {f"train_{k}": v for k, v in summarise(episodes, self.spec).items()}
+        for name, value in (played | metrics).items():
+            total, count = self._pending.get(name, (0.0, 0))
+            self._pending[name] = [total + value, count + 1]
+        return self._pass_milestones(episodes, steps_before) if self.spec.milestones else []
+
+    def add_evaluation(self, position: Row, episodes: Episodes, diagnosis: Row) -> Row:
+        """Close a row of metrics.csv. Training figures are means since the previous row."""
+        evaluated = {f"eval_{k}": v for k, v in summarise(episodes, self.spec).items()}
+        trained = {name: total / count for name, (total, count) in self._pending.items()}
+        self._pending = {}
+        self.rows.append(position | evaluated | diagnosis | trained)
+        self.returns.append(episodes.scores(self.spec))
+        return self.rows[-1]
+
+    def write(self, folder: Path) -> None:
+        """Replace the curve files, the steps last: a live reader may trust the common prefix."""
+        names = list(dict.fromkeys(name for row in self.rows for name in row))
+        table = io.StringIO()
+        writer = csv.DictWriter(table, names, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(self.rows)
+        write_atomic(folder / "metrics.csv", table.getvalue())
+
+        arrays = {"episodes_rewards": np.array(self.returns)}
+        if self.spec.has_wins:
+            arrays["win_rates"] = np.array([row["eval_win_rate"] for row in self.rows])
+        if self.spec.milestones:
+            arrays["train_returns"] = np.array(self.train_scores)
+        arrays["evaluate_itr"] = np.array([row["steps"] for row in self.rows], np.int64)
+        for name, array in arrays.items():
+            content = io.BytesIO()
+            np.save(content, array, allow_pickle=False)
+            write_atomic(folder / f"{name}.npy", content.getvalue())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "rows": self.rows,
+            "returns": np.array(self.returns),
+            "train_scores": np.array(self.train_scores),
+            "milestones": self.milestones,
+            "pending": self._pending,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.rows, self.returns = state["rows"], list(state["returns"])
+        self.train_scores = state["train_scores"].tolist()
+        self.milestones, self._pending = state["milestones"], state["pending"]
+
+    def _pass_milestones(self, episodes: Episodes, steps_before: int) -> list[str]:
+        news = []
+        steps = steps_before + episodes.lengths.cumsum()
+        for score, step in zip(episodes.scores(self.spec).tolist(), steps.tolist(), strict=True):
+            self.train_scores.append(score)
+            recent, number = self.train_scores[-ROLLING_EPISODES:], len(self.train_scores)
+            for mark in self.spec.milestones:
+                passed = number >= ROLLING_EPISODES and sum(recent) / ROLLING_EPISODES >= mark
+                if passed and str(mark) not in self.milestones:
+                    self.milestones[str(mark)] = {"episode": number, "steps": step}
+                    news.append(
+                        f"The mean of the last {ROLLING_EPISODES} training episodes passed "
+                        f"{mark} at episode {number:,} (step {step:,})."
+                    )
+        return news

@@ -1,0 +1,117 @@
+"""Policy files: saving, finding and loading them, and checking that one fits a task."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from marl.errors import UserError
+from marl.networks.agent import AgentNetwork, NetworkConfig
+from marl.networks.policy import Policy
+from marl.spec import EnvSpec
+from marl.training.folder import RunFolder
+from marl.training.pymarl_agents import read_pymarl_agent
+from marl.training.storage import read_state, write_state
+
+PYMARL_SUFFIXES = (".th", ".pt", ".pth")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The environment that a policy was trained in."""
+
+    env: str
+    options: Mapping[str, Any]
+
+
+def save_policy(
+    path: Path, policy: Policy, weights: Mapping[str, Any], origin: Origin, steps: int
+) -> None:
+    """Save `weights`, a state of `policy`, with all that is needed to rebuild it."""
+    content = {
+        "kind": "policy",
+        "env": {"name": origin.env, **origin.options},
+        "steps": steps,
+        "spec": policy.spec.to_dict(),
+        "network": policy.network.config.model_dump(),
+        "n_outputs": policy.network.n_outputs,
+        "squash": policy.squash,
+        "weights": weights,
+    }
+    write_state(path, content)
+
+
+def load_policy(path: str | os.PathLike[str], env: str | EnvSpec | None = None) -> Policy:
+    """Load a run folder's best policy, a policy file, or a PyMARL or EPyMARL `agent.th`.
+
+    The last does not record its task, so it needs `env`, such as "battle:3m".
+    """
+    file = policy_file(path)
+    if file.suffix in PYMARL_SUFFIXES:
+        if env is None:
+            raise UserError(f"{file} does not say which task it plays. Name it: --env battle:MAP.")
+        if isinstance(env, str):
+            from marl.envs import make_env
+
+            with make_env(env) as made:
+                env = made.spec
+        return read_pymarl_agent(file, env)
+    content = _read(file)
+    spec, config = EnvSpec.from_dict(content["spec"]), NetworkConfig(**content["network"])
+    with torch.random.fork_rng(devices=[]):
+        policy = Policy(AgentNetwork(config, spec, content["n_outputs"]), content["squash"])
+    policy.load_state_dict(content["weights"])
+    return policy.requires_grad_(False)
+
+
+def policy_origin(path: str | os.PathLike[str]) -> Origin | None:
+    """Return where the policy was trained, if its file says."""
+    file = policy_file(path)
+    if file.suffix in PYMARL_SUFFIXES:
+        return None
+    options = dict(_read(file)["env"])
+    return Origin(options.pop("name"), options)
+
+
+def policy_file(path: str | os.PathLike[str]) -> Path:
+    path = Path(path).expanduser()
+    if path.is_dir():
+        for file in (RunFolder(path).best_policy, path / "agent.th"):
+            if file.is_file():
+                return file
+        raise UserError(f"{path} holds no policy. A run folder has best.safetensors in it.")
+    if not path.is_file():
+        raise UserError(
+            f"There is no policy {str(path)!r}. Give a run folder, a .safetensors policy, "
+            "a PyMARL agent.th, 'random' or 'heuristic'."
+        )
+    return path
+
+
+def check_fit(trained: EnvSpec, task: EnvSpec, name: str) -> None:
+    """Raise a UserError unless a policy for `trained` can play `task`."""
+
+    def describe(spec: EnvSpec) -> str:
+        image = f" of shape {spec.image}" if spec.image else ""
+        choices = f" {spec.actions.choices}" if len(spec.actions.choices) > 1 else ""
+        return (
+            f"{spec.n_agents} agents, {spec.obs_dim} observations{image} and "
+            f"{spec.n_actions} {spec.actions.kind} actions{choices}"
+        )
+
+    if describe(trained) != describe(task) or trained.actions != task.actions:
+        origin = policy_origin(name)
+        raise UserError(
+            f"{name} was trained{f' on {origin.env}' if origin else ''} with {describe(trained)}, "
+            f"but this task has {describe(task)}."
+        )
+
+
+def _read(file: Path) -> dict[str, Any]:
+    content = read_state(file)
+    if content.get("kind") != "policy":
+        raise UserError(f"{file} is not a policy. Use its run's folder, or best.safetensors.")
+    return content

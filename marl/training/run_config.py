@@ -1,0 +1,47 @@
+"""The Runner's own settings."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from marl.settings import Config
+
+
+class RunConfig(Config):
+    seed: int = Field(0, ge=0, lt=2**32, description="Determines the whole run.")
+    steps: int = Field(1_000_000, gt=0, description="Environment steps; the last rollout ends.")
+    schedule_steps: int | None = Field(
+        None, gt=0, description="Length of decay schedules. Defaults to the run's first `steps`."
+    )
+    n_envs: int = Field(16, gt=0, le=65_536, description="Episodes played between updates.")
+    eval_every: int = Field(10_000, gt=0, description="Steps between greedy evaluations.")
+    eval_episodes: int = Field(32, gt=0, le=100_000, description="Episodes in an evaluation.")
+    init_from: str | None = Field(None, description="A policy to start from.")
+    stop_at_win_rate: float | None = Field(None, ge=0, le=1, description="Stop on reaching this.")
+    stop_at_return: float | None = Field(None, description="Stop on reaching this mean return.")
+    confirm_episodes: int = Field(
+        200, ge=0, le=100_000, description="Fresh episodes that must also reach a stopping target."
+    )
+    checkpoint_seconds: float = Field(30.0, ge=0, description="Time between checkpoints.")
+    threads: int = Field(1, gt=0, le=1024, description="Threads for matrix products.")
+    device: Literal["cpu", "cuda", "auto"] = Field("cpu", description="Where networks run.")
+    tensorboard: bool = Field(False, description="Also log to TensorBoard, in the run folder.")
+    wandb_project: str | None = Field(None, description="Also log to this W&B project.")
+
+
+ADJUSTABLE = frozenset(
+    {
+        "steps",
+        "stop_at_win_rate",
+        "stop_at_return",
+        "confirm_episodes",
+        "checkpoint_seconds",
+        "threads",
+        "device",
+        "tensorboard",
+        "wandb_project",
+        "env.workers",
+        "env.worker_timeout",
+    }
+)
+"""Settings that say how long or where a run goes on, and so may change when it is continued."""

@@ -1,0 +1,157 @@
+"""The one training loop: collect, learn, evaluate, save."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from marl.algorithms.base import Algorithm, Progress
+from marl.episodes import Episodes
+from marl.errors import RunError
+from marl.networks.policy import PolicyActor
+from marl.training.collect import Collector
+from marl.training.history import History, Row, summarise
+from marl.training.progress import Observer
+from marl.training.run_config import RunConfig
+from marl.training.streams import Stream, episode_seeds, start_stream
+
+
+class Runner:
+    """Trains any algorithm in any environment. It knows nothing of files.
+
+    State changes only after episodes have been played to their end, so a run may be
+    interrupted from inside a collector and saved as it stands.
+    """
+
+    def __init__(
+        self,
+        config: RunConfig,
+        algorithm: Algorithm,
+        collector: Collector,
+        evaluator: Collector,
+        observers: Sequence[Observer] = (),
+    ) -> None:
+        self.config, self.algorithm, self.spec = config, algorithm, algorithm.spec
+        self.collector, self.evaluator, self.observers = collector, evaluator, observers
+        self.history = History(self.spec)
+        self.steps = self.episodes = self.rollouts = 0
+        self.best: dict[str, Any] = {}  # the score, steps and weights of the best evaluation
+        self.confirmation: Row = {}  # fresh episodes of the current policy, if any were played
+        self._started = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        """Wall-clock time spent on this run, over all the processes that have continued it."""
+        return time.monotonic() - self._started
+
+    def run(self, after_change: Callable[[], None] = lambda: None) -> None:
+        """Go on to the end, calling `after_change` after each rollout and evaluation."""
+        while True:
+            if self._evaluation_is_due():
+                self.evaluate()
+                after_change()
+            if self.reached_target() or self.steps >= self.config.steps:
+                return
+            self.train_on_rollout()
+            after_change()
+
+    def train_on_rollout(self) -> None:
+        config = self.config
+        progress = Progress(self.steps, self.episodes, config.schedule_steps or config.steps)
+        rng = start_stream(config.seed, Stream.COLLECT, self.rollouts)
+        seeds = episode_seeds(rng, config.n_envs)
+        episodes = self.collector.play(self.algorithm.explorer(progress, rng), seeds)
+
+        rng = start_stream(config.seed, Stream.LEARN, self.rollouts)
+        metrics = self.algorithm.learn(episodes, progress, rng)
+        self._check_finite(metrics)
+
+        news = self.history.add_rollout(episodes, metrics, self.steps)
+        self.steps += int(episodes.lengths.sum())
+        self.episodes += len(episodes)
+        self.rollouts += 1
+        self.confirmation = {}
+        for observer in self.observers:
+            observer.advanced(self.steps)
+            for message in news:
+                observer.say(message)
+
+    def evaluate(self) -> None:
+        episodes = self._play_greedily(Stream.EVALUATE, self.config.eval_episodes)
+        seconds = self.seconds
+        last = self.history.rows[-1] if self.history.rows else {"steps": 0, "seconds": 0.0}
+        speed = (self.steps - last["steps"]) / max(seconds - last["seconds"], 1e-3)
+        position = {"steps": self.steps, "episodes": self.episodes}
+        timing = {"seconds": round(seconds, 3), "steps_per_second": round(speed, 1)}
+        diagnosis = self.algorithm.diagnose(episodes)
+        row = self.history.add_evaluation(position | timing, episodes, diagnosis)
+        if not self.best or _score(row) >= self.best["score"]:
+            self._keep_as_best(row)
+        for observer in self.observers:
+            observer.evaluated(row)
+
+    def reached_target(self) -> bool:
+        """Whether the latest evaluation met a stopping target, and fresh episodes agree.
+
+        The first of many noisy evaluations to pass a mark is usually a lucky one.
+        """
+        row, config = self.history.rows[-1], self.config
+        targets = {"win_rate": config.stop_at_win_rate, "return": config.stop_at_return}
+        met = {k: v for k, v in targets.items() if v is not None and row[f"eval_{k}"] >= v}
+        if not met or row["steps"] != self.steps:
+            return False
+        if config.confirm_episodes:
+            if self.confirmation.get("episodes") != config.confirm_episodes:
+                episodes = self._play_greedily(Stream.CONFIRM, config.confirm_episodes)
+                self.confirmation = {"episodes": len(episodes)} | summarise(episodes, self.spec)
+            if not any(self.confirmation[name] >= target for name, target in met.items()):
+                return False
+        self._keep_as_best(row)
+        return True
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "counts": [self.steps, self.episodes, self.rollouts],
+            "discarded": [self.collector.discarded, self.evaluator.discarded],
+            "seconds": self.seconds,
+            "best": self.best,
+            "confirmation": self.confirmation,
+            "history": self.history.state_dict(),
+            "algorithm": self.algorithm.state_dict(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.steps, self.episodes, self.rollouts = state["counts"]
+        self.collector.discarded, self.evaluator.discarded = state["discarded"]
+        self._started = time.monotonic() - state["seconds"]
+        self.best, self.confirmation = state["best"], state["confirmation"]
+        self.history.load_state_dict(state["history"])
+        self.algorithm.load_state_dict(state["algorithm"])
+
+    def _evaluation_is_due(self) -> bool:
+        if not self.history.rows:
+            return True
+        last, every = self.history.rows[-1]["steps"], self.config.eval_every
+        return self.steps // every > last // every or last < self.steps >= self.config.steps
+
+    def _play_greedily(self, stream: Stream, count: int) -> Episodes:
+        seeds = episode_seeds(start_stream(self.config.seed, stream, self.steps), count)
+        return self.evaluator.play(PolicyActor(self.algorithm.policy), seeds, frames=False)
+
+    def _keep_as_best(self, row: Row) -> None:
+        weights = {k: v.clone() for k, v in self.algorithm.policy.state_dict().items()}
+        self.best = {"score": _score(row), "steps": self.steps, "weights": weights}
+
+    def _check_finite(self, metrics: Row) -> None:
+        weights = sum(p.detach().sum() for p in self.algorithm.policy.parameters())
+        for name, value in (metrics | {"sum of weights": float(weights)}).items():
+            if not math.isfinite(value):
+                raise RunError(
+                    f"The {name} became {'NaN' if math.isnan(value) else 'infinite'} after step "
+                    f"{self.steps:,}. Try a lower lr, or look for huge rewards with `marl check`."
+                )
+
+
+def _score(row: Row) -> list[float]:
+    """Policies are ranked by win rate, and then by return."""
+    return [row.get("eval_win_rate", 0.0), row["eval_return"]]
