@@ -1,7 +1,8 @@
 """Checks that any mixer can be put through before a training run relies on it."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields
 from itertools import product
 from typing import Any, get_type_hints
@@ -57,23 +58,44 @@ def check_mixer(
     every joint action, or on 1,024 random ones where there are more.
     """
     config = validate(config_class(mixer), settings or {}, "mixer.")
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.default_generator.manual_seed(0)
+    with _checking(mixer):
         for task in (spec,) if spec else _SPECS:
-            try:
-                _check(mixer(config, task), mixer(config, task), task, igm)
-            except _Fault as fault:
-                raise UserError(f"{mixer.__name__} {fault}") from None
+            _check(mixer(config, task), mixer(config, task), task, igm)
+
+
+def check_trainable(mixer: type[nn.Module], config: Config, spec: EnvSpec) -> None:
+    """Refuse only the faults with which training would go on and be silently wrong.
+
+    Noise, unused parameters and breaking individual-global-max may all be intended.
+    """
+    with _checking(mixer):
+        built = mixer(config, spec).eval()
+        utilities, _, context = _random_steps(spec)
+        q = _chosen(utilities, context).requires_grad_()
+        team = _mix(built, q, context)
+        _check_registered(built, q, team)
+        if _close(_mix(built, q, context), team):
+            _check_independence(built, q, context, team)
 
 
 class _Fault(Exception):
     """The message continues a sentence that starts with the mixer's name."""
 
 
+@contextmanager
+def _checking(mixer: type) -> Iterator[None]:
+    """Draw from a fixed random stream without disturbing the caller's, and word any fault."""
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.default_generator.manual_seed(0)
+        try:
+            yield
+        except _Fault as fault:
+            raise UserError(f"{mixer.__name__} {fault}") from None
+
+
 def _check(mixer: nn.Module, twin: nn.Module, spec: EnvSpec, igm: bool) -> None:
     utilities, avail, context = _random_steps(spec)
-    assert context.actions is not None
-    q = utilities.gather(-1, context.actions.unsqueeze(-1)).squeeze(-1)
+    q = _chosen(utilities, context)
     team = _mix(mixer, q, context)
     if not _close(_mix(mixer, q, context), team):
         raise _Fault("gives two values for one input. Remove dropout and other noise.")
@@ -100,11 +122,15 @@ def _random_steps(spec: EnvSpec) -> tuple[Tensor, Tensor, MixerContext]:
     avail = (torch.rand(shape) < 0.8).scatter(-1, actions.unsqueeze(-1), True)
     alive = torch.ones(shape[:3], dtype=torch.bool)
     alive[0, -1, 1:] = False
-    obs = torch.randn(*shape[:3], spec.obs_dim)
+    obs, state = torch.randn(*shape[:3], spec.obs_dim), torch.randn(_B, _T, spec.state_dim)
     utilities *= alive.unsqueeze(-1)
     greedy_q = utilities.masked_fill(~avail, -torch.inf).amax(dim=-1)
-    context = MixerContext(torch.randn(_B, _T, spec.state_dim), actions, greedy_q, obs, alive)
-    return utilities, avail, context
+    return utilities, avail, MixerContext(state, actions, greedy_q, obs, alive)
+
+
+def _chosen(utilities: Tensor, context: MixerContext) -> Tensor:
+    assert context.actions is not None
+    return utilities.gather(-1, context.actions.unsqueeze(-1)).squeeze(-1)
 
 
 def _mix(mixer: nn.Module, q: Tensor, context: MixerContext) -> Tensor:
@@ -133,11 +159,14 @@ def _check_gradients(mixer: nn.Module, q: Tensor, context: MixerContext) -> None
         total.backward()
     if q.grad is None or not q.grad.isfinite().all() or not q.grad.flatten(0, 1).any(dim=0).all():
         raise _Fault("does not give every agent's utility a finite gradient, so it cannot learn.")
-    trained = {name: value for name, value in mixer.named_parameters() if value.requires_grad}
-    for name, parameter in trained.items():
-        if parameter.grad is None or not parameter.grad.isfinite().all():
+    for name, weight in mixer.named_parameters():
+        if weight.requires_grad and (weight.grad is None or not weight.grad.isfinite().all()):
             raise _Fault(f"gives no finite gradient to its parameter {name}.")
-    if _leaves(total) - {id(q), *map(id, trained.values())}:
+    _check_registered(mixer, q, total)
+
+
+def _check_registered(mixer: nn.Module, q: Tensor, output: Tensor) -> None:
+    if _leaves(output) - {id(q), *map(id, mixer.parameters())}:
         raise _Fault(
             "uses weights that are missing from its parameters(), and would never be trained. "
             "Keep layers in nn.ModuleList or nn.ModuleDict, not in a plain list or dict."

@@ -1,0 +1,30 @@
+"""Qatten and QPLEX, which differ from QMIX in their mixers alone."""
+
+from typing import Any
+
+from marl.algorithms.q_learning.presets import PRESETS, pymarl, pymarl2
+from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
+from marl.mixers.qatten import Qatten
+from marl.mixers.qplex import Dmaq, DmaqQatten
+from marl.spec import EnvSpec
+
+
+def _qplex_paper(spec: EnvSpec) -> dict[str, Any]:
+    """wjh720/QPLEX, which has a larger mixer for its one-step games."""
+    mixer = {"kernels": 10, "kernel_layers": 3} if spec.horizon == 1 else {}
+    return pymarl(spec) | {"mixer": mixer}
+
+
+_QPLEX_PRESETS = PRESETS | {
+    "paper": _qplex_paper,
+    "pymarl2": adjusted(pymarl2, mixer={"kernel_layers": 2}),
+}
+
+qatten = mixer_recipe(
+    "A sum weighted by attention over the agents",
+    Qatten,
+    PRESETS
+    | {"paper": pymarl, "pymarl2": adjusted(pymarl2, mixer={"weighted": True, "regulariser": 0})},
+)
+dmaq = mixer_recipe("QPLEX: advantages weighted by the joint action", Dmaq, _QPLEX_PRESETS)
+dmaq_qatten = mixer_recipe("QPLEX on top of Qatten's weights", DmaqQatten, _QPLEX_PRESETS)

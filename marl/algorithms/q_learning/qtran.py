@@ -1,0 +1,115 @@
+"""QTRAN: learn an unrestricted joint value, and constrain the utilities to share its maximum.
+
+The gap is D(u) = sum_i Q_i(u_i) - Q_jt(u) + V. It should be zero at the agents' greedy joint
+action, and not negative at any other.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from marl.algorithms.base import Recipe
+from marl.algorithms.q_learning.core import QLearner, chosen
+from marl.algorithms.q_learning.presets import PRESETS, pymarl
+from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
+from marl.batch import Batch
+from marl.mixers.qtran import CounterfactualValues, JointValue
+from marl.networks.agent import AgentNetwork
+
+
+class QtranBase(QLearner):
+    mixer_class: Any
+
+    def build_networks(self) -> dict[str, nn.Module]:
+        joint = self.mixer_class(vars(self.config)["mixer"], self.spec, self.config.hidden)
+        return {"agents": AgentNetwork(self.config, self.spec), "mixer": joint}
+
+    def loss(self, batch: Batch) -> Tensor:
+        weights = vars(self.config)["mixer"]
+        td, opt, nopt = self.loss_terms(batch)
+        return td + weights.opt_weight * opt + weights.nopt_weight * nopt
+
+    def loss_terms(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """Return L_td, L_opt and L_nopt, unweighted."""
+        q, features = self.unroll(self.online, batch)
+        greedy = self.greedy(q, batch)
+        with torch.no_grad():
+            target_q, target_features = self.unroll(self.target, batch)
+            best = greedy if self.config.double_q else self.greedy(target_q, batch)
+            bootstrap = self.pick(self.joint(self.target, target_features, best, batch), best)
+            returns = self.td_targets(bootstrap, batch)
+            at_greedy = self.pick(self.joint(self.online, features, greedy, batch), greedy)
+        joint = self.joint(self.online, features, batch.actions, batch)
+        offset = self.state_value(batch)
+        greedy_gap = chosen(q, greedy).sum(dim=1, keepdim=True) + offset - at_greedy
+        return (
+            batch.mean((self.pick(joint, batch.actions) - returns).square()),
+            batch.mean(greedy_gap.square()),
+            batch.mean(self.violation(q, offset, joint.detach(), batch).square()),
+        )
+
+    def pick(self, joint: Tensor, actions: Tensor) -> Tensor:
+        """The joint network's estimates [F, K] of the actions that it was given."""
+        return joint[:, None]
+
+    def violation(self, q: Tensor, offset: Tensor, joint: Tensor, batch: Batch) -> Tensor:
+        """What L_nopt squares: the gap at the replayed action, where it is negative."""
+        return (chosen(q, batch.actions).sum(dim=1) + offset[:, 0] - joint).clamp(max=0)
+
+    def joint_value(self, batch: Batch, actions: Tensor | None = None) -> Tensor:
+        """Q_jt, which unlike the sum of utilities estimates every joint action's return."""
+        q, features = self.unroll(self.online, batch)
+        actions = self.greedy(q, batch) if actions is None else actions
+        estimates = self.pick(self.joint(self.online, features, actions, batch), actions)
+        return estimates.mean(dim=1) / self.reward_factor
+
+    def factored_value(self, batch: Batch, actions: Tensor) -> Tensor:
+        """The sum of utilities and V, which the agents maximise: [F], in the task's units."""
+        utilities = chosen(self.unroll(self.online, batch)[0], actions)
+        return (utilities.sum(dim=1) + self.state_value(batch)[:, 0]) / self.reward_factor
+
+    def unroll(self, networks: nn.ModuleDict, batch: Batch) -> tuple[Tensor, Tensor]:
+        agents: Any = networks["agents"]
+        return agents.with_features(batch, self.config.skip_dead)
+
+    def joint(
+        self, networks: nn.ModuleDict, features: Tensor, actions: Tensor, batch: Batch
+    ) -> Tensor:
+        return networks["mixer"](batch.state, features, actions, self.present(batch))
+
+    def state_value(self, batch: Batch) -> Tensor:
+        """V, [F, 1]."""
+        mixer: Any = self.online["mixer"]
+        return mixer.state_value(batch.state)
+
+    def present(self, batch: Batch) -> Tensor:
+        """bool [F, N]: the agents that have utilities and features."""
+        return batch.alive if self.config.skip_dead else torch.ones_like(batch.alive)
+
+
+class QtranAlt(QtranBase):
+    """Every agent has its own estimate of Q_jt, and the losses are averaged over them."""
+
+    def pick(self, joint: Tensor, actions: Tensor) -> Tensor:
+        return chosen(joint, actions)
+
+    def violation(self, q: Tensor, offset: Tensor, joint: Tensor, batch: Batch) -> Tensor:
+        """Each agent's smallest gap among its available actions, whatever its sign."""
+        taken = chosen(q, batch.actions)
+        others = taken.sum(dim=1, keepdim=True) - taken
+        gaps = q + (others + offset)[..., None] - joint
+        return gaps.where(batch.avail, torch.inf).amin(dim=-1) * self.present(batch)
+
+
+def _recipe(summary: str, mixer: type, learner: type[QLearner], paper_nopt: float) -> Recipe:
+    presets = PRESETS | {"paper": adjusted(pymarl, mixer={"nopt_weight": paper_nopt})}
+    return mixer_recipe(summary, mixer, presets, learner)
+
+
+qtran_base = _recipe(
+    "An unrestricted joint value, with utilities constrained to agree", JointValue, QtranBase, 0.1
+)
+qtran_alt = _recipe(
+    "QTRAN with a tighter, counterfactual constraint", CounterfactualValues, QtranAlt, 1.0
+)

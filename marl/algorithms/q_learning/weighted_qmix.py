@@ -1,0 +1,103 @@
+"""Weighted QMIX: fit QMIX where it matters for the maximum, to targets from an unrestricted Q*."""
+
+from abc import abstractmethod
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from marl.algorithms.base import Recipe
+from marl.algorithms.q_learning.core import QConfig, QLearner, chosen
+from marl.algorithms.q_learning.presets import PRESETS, pymarl
+from marl.algorithms.q_learning.recipes import mixer_recipe
+from marl.batch import Batch
+from marl.mixers.base import MixerContext
+from marl.mixers.central import Central, CentralConfig
+from marl.mixers.qmix import QMIX
+from marl.networks.agent import AgentNetwork
+from marl.networks.policy import Policy
+
+
+class WeightedConfig(QConfig):
+    alpha: float = Field(0.1, gt=0, le=1, description="Weight of the errors that matter less.")
+    central_hidden: int = Field(256, ge=1, le=4096, description="Width of Q*'s mixer.")
+
+
+class WeightedQmix(QLearner):
+    config: WeightedConfig
+
+    def build_networks(self) -> dict[str, nn.Module]:
+        return super().build_networks() | {
+            "central_agents": AgentNetwork(self.config, self.spec),
+            "central_mixer": Central(CentralConfig(hidden=self.config.central_hidden), self.spec),
+        }
+
+    def loss(self, batch: Batch) -> Tensor:
+        monotonic, central = self.loss_terms(batch)
+        return monotonic + central
+
+    def loss_terms(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return QMIX's weighted error and Q*'s plain one."""
+        q = self.online["agents"](batch, self.config.skip_dead)
+        value = self.mix(self.online, q, batch.actions, batch)
+        with torch.no_grad():
+            greedy = self.greedy(q, batch)
+            bootstrap = at_greedy = self.central(self.target, greedy, batch)
+            if not self.config.double_q:
+                best = self.greedy(self.target["agents"](batch, self.config.skip_dead), batch)
+                bootstrap = self.central(self.target, best, batch)
+            returns = self.td_targets(bootstrap, batch)
+            was_greedy = ((batch.actions == greedy) | ~batch.alive).all(dim=1)
+            full = self.has_full_weight(value, returns, at_greedy, was_greedy)
+        weighted = torch.where(full, 1.0, self.config.alpha) * (value - returns).square()
+        central = self.central(self.online, batch.actions, batch)
+        return batch.mean(weighted), batch.mean((central - returns).square())
+
+    @abstractmethod
+    def has_full_weight(
+        self, value: Tensor, returns: Tensor, at_greedy: Tensor, was_greedy: Tensor
+    ) -> Tensor:
+        """Say which steps count in full. `at_greedy` is the target Q* of the greedy action."""
+
+    def central(self, networks: nn.ModuleDict, actions: Tensor, batch: Batch) -> Tensor:
+        """Q* of actions [F, N], as [F]."""
+        q = chosen(networks["central_agents"](batch, self.config.skip_dead), actions)
+        return networks["central_mixer"](q[None], MixerContext(batch.state[None]))[0]
+
+    def joint_value(self, batch: Batch, actions: Tensor | None = None) -> Tensor:
+        """Q*, since the weighting biases QMIX's own values on purpose."""
+        if actions is None:
+            actions = self.greedy(self.online["agents"](batch, self.config.skip_dead), batch)
+        return self.central(self.online, actions, batch) / self.reward_factor
+
+    def factored_value(self, batch: Batch, actions: Tensor) -> Tensor:
+        """QMIX's value, which the agents maximise: [F], in the task's units."""
+        return super().joint_value(batch, actions)
+
+    def adopt(self, policy: Policy) -> None:
+        """Q*'s agents start from the policy's too."""
+        self.online["central_agents"].load_state_dict(policy.network.state_dict())
+        super().adopt(policy)
+
+
+class CentrallyWeighted(WeightedQmix):
+    def has_full_weight(
+        self, value: Tensor, returns: Tensor, at_greedy: Tensor, was_greedy: Tensor
+    ) -> Tensor:
+        return was_greedy | (returns > at_greedy)
+
+
+class OptimisticallyWeighted(WeightedQmix):
+    def has_full_weight(
+        self, value: Tensor, returns: Tensor, at_greedy: Tensor, was_greedy: Tensor
+    ) -> Tensor:
+        return value < returns
+
+
+def _recipe(summary: str, learner: Any) -> Recipe:
+    return mixer_recipe(summary, QMIX, PRESETS | {"paper": pymarl}, learner, WeightedConfig)
+
+
+cwqmix = _recipe("QMIX, weighted towards actions that may be the best", CentrallyWeighted)
+owqmix = _recipe("QMIX, weighted towards actions that it underestimates", OptimisticallyWeighted)
