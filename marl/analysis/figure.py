@@ -1,0 +1,229 @@
+"""The comparison figure: a panel per task, a line and a band per method."""
+
+import io
+import math
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import numpy as np
+import seaborn
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from marl.analysis import statistics
+from marl.analysis.grouping import Group, Panel, natural
+from marl.analysis.text import X_TITLES, count, metric_title, printable, with_origin
+from marl.errors import UserError
+
+MAX_PANELS = 100
+MAX_METHODS = 64
+PANEL_WIDTH, PANEL_HEIGHT, LINE_HEIGHT = 3.6, 2.8, 0.18  # inches
+CHARACTERS_PER_INCH = 15
+
+# Okabe and Ito's colours for colour-blind readers, with Tol's wine for their faint yellow.
+# Markers tell methods apart in greyscale too, and where there are more methods than colours.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#222222", "#882255")
+MARKERS = "os^Dv<>h"
+
+
+@contextmanager
+def _theme() -> Iterator[None]:
+    settings: Any = {
+        **seaborn.axes_style("whitegrid"),
+        **seaborn.plotting_context("paper"),
+        "font.sans-serif": ["DejaVu Sans"],  # ships with matplotlib, so figures repeat anywhere
+        "grid.color": "0.92",
+        "axes.edgecolor": "0.3",
+        "axes.linewidth": 0.8,
+        "legend.fontsize": 8.5,
+        "text.parse_math": False,  # a $ in a name is a dollar sign
+        "text.usetex": False,
+        "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+        "svg.fonttype": "none",
+        "svg.hashsalt": "marl",
+    }
+    with matplotlib.rc_context(settings):
+        yield
+
+
+def draw(panels: list[Panel], statistic: str, smooth: int, show_seeds: bool) -> Figure:
+    labels = sorted({group.label for panel in panels for group in panel.groups}, key=natural)
+    if len(panels) > MAX_PANELS or len(labels) > MAX_METHODS:
+        raise UserError(
+            f"A figure holds up to {MAX_PANELS} tasks and {MAX_METHODS} methods, and these runs "
+            f"have {len(panels)} and {len(labels)}. Name fewer folders, or use --json."
+        )
+    styles = {label: _style(index) for index, label in enumerate(labels)}
+    columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
+    rows = math.ceil(len(panels) / columns)
+    scale = 1.4 if len(panels) == 1 else 1
+    width = PANEL_WIDTH * scale * columns
+
+    entries = [{group.label: _entry(group) for group in panel.groups} for panel in panels]
+    shared = all(some == entries[0] for some in entries)
+    legend_width = width if shared else PANEL_WIDTH - 0.4
+    legend_lines = max(_legend_shape(some, legend_width)[1] for some in entries)
+    with _theme():
+        figure = Figure(layout=ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.06))
+        grid = figure.subplots(rows, columns, squeeze=False).ravel()
+        thinned = False
+        for axes, panel, some in zip(grid, panels, entries, strict=False):
+            for group in panel.groups:
+                thinned |= _draw_group(
+                    axes, group, styles[group.label], statistic, smooth, show_seeds
+                )
+            _label_axes(axes, panel)
+            if not shared:
+                _legend(axes, some, styles, legend_width, loc="upper center", anchor=(0.5, -0.2))
+        for axes in grid[len(panels) :]:
+            axes.remove()
+        if shared:
+            _legend(figure, entries[0], styles, width, loc="outside upper center", anchor=None)
+        several = any(len(group.runs) > 1 for panel in panels for group in panel.groups)
+        caption = _caption(statistic, smooth, several, show_seeds, thinned)
+        lines = textwrap.wrap(caption, int(width * (CHARACTERS_PER_INCH + 2)))
+        figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.3")
+        text_lines = len(lines) + legend_lines * (1 if shared else rows)
+        figure.set_size_inches(width, PANEL_HEIGHT * scale**0.5 * rows + LINE_HEIGHT * text_lines)
+    return figure
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    """Return the figure as "png", "pdf" or "svg", without a date, so that reruns are identical."""
+    undated: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+    buffer = io.BytesIO()
+    with _theme():
+        dpi = min(250, 4000 / max(figure.get_size_inches()))
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=undated.get(kind))
+    return buffer.getvalue()
+
+
+def _style(index: int) -> dict[str, Any]:
+    marker = MARKERS[(index + index // len(COLOURS)) % len(MARKERS)]
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "linewidth": 1.6,
+        "marker": marker,
+        "markersize": 4.8 if marker in "osD" else 5.8,
+        "markeredgecolor": "white",
+        "markeredgewidth": 0.5,
+    }
+
+
+def _draw_group(
+    axes: Axes, group: Group, style: dict[str, Any], statistic: str, smooth: int, show_seeds: bool
+) -> bool:
+    """Draw one method, and return whether part of its line rests on only some of the seeds."""
+    curves = [statistics.smoothed(curve, smooth) for curve in group.curves]
+    colour = style["color"]
+    x, values = statistics.aligned(curves)
+    centre, low, high = statistics.band(values, statistic)
+    present = np.isfinite(values).sum(axis=0)
+    if show_seeds and len(curves) > 1:
+        paths = [np.column_stack([curve.x, curve.y]) for curve in curves]
+        alpha = min(0.5, 0.8 / math.sqrt(len(curves)))
+        axes.add_collection(LineCollection(paths, colors=colour, linewidths=0.5, alpha=alpha))
+        for point in (path[0] for path in paths if len(path) == 1):
+            axes.plot(*point, ".", color=colour, alpha=alpha)
+
+    # Seeds start and end a few steps apart. A line through those slivers would only jump about.
+    whole = present == len(curves)
+    partial = (present > 0) & ~whole
+    if whole.any():
+        first, last = x[whole][[0, -1]]
+        margin = 0.02 * (x[-1] - x[0])
+        partial &= ((x < first) & (first - x[0] > margin)) | ((x > last) & (x[-1] - last > margin))
+    axes.fill_between(x, low, high, where=whole | partial, color=colour, alpha=0.16, linewidth=0)
+    if whole.any():
+        stagger = 0.2 + 0.6 * COLOURS.index(colour) / len(COLOURS)
+        marks = np.linspace(first, last, 6)[:-1] + (last - first) / 5 * stagger
+        every = np.unique(np.searchsorted(x[whole], marks).clip(max=whole.sum() - 1)).tolist()
+        axes.plot(x[whole], centre[whole], markevery=every, zorder=3, **style)
+    if partial.any():
+        axes.plot(x, np.where(partial, centre, np.nan), color=colour, lw=1.6, ls=(0, (2, 1.2)))
+        end = np.flatnonzero(partial)[-1]
+        axes.annotate(
+            f"n={present[end]}",
+            (x[end], centre[end]),
+            xytext=(-2, -9 if centre[end] > np.nanmean(centre) else 4),
+            textcoords="offset points",
+            ha="right",
+            fontsize=7,
+            color=colour,
+        )
+    return bool(partial.any())
+
+
+def _label_axes(axes: Axes, panel: Panel) -> None:
+    title = with_origin(panel.task, max(run.suite for run in panel.runs))
+    axes.set_title(textwrap.fill(printable(title), 44, max_lines=3))
+    axes.set_xlabel(X_TITLES[panel.unit])
+    axes.set_ylabel(textwrap.fill(printable(metric_title(panel.metric)), 32, max_lines=2))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: count(value)))
+    axes.autoscale_view()
+    end = max(curve.x[-1] for group in panel.groups for curve in group.curves)
+    axes.set_xlim(0, 1.02 * end or 1)
+    if panel.metric.endswith("win_rate"):
+        axes.set_ylim(-0.03, 1.03)
+    seaborn.despine(ax=axes)
+
+
+def _entry(group: Group) -> str:
+    return f"{printable(group.label)}, n={len(group.runs)}"
+
+
+def _wrapped(entry: str, width: float) -> list[str]:
+    return textwrap.wrap(entry, int((width - 0.6) * CHARACTERS_PER_INCH), max_lines=4)
+
+
+def _legend_shape(entries: dict[str, str], width: float) -> tuple[int, int]:
+    """The columns that fit in `width` inches, and the lines of text that they then take."""
+    longest = max(map(len, entries.values()))
+    fitting = max(1, int(width / (0.55 + longest / CHARACTERS_PER_INCH)))
+    columns = math.ceil(len(entries) / math.ceil(len(entries) / fitting))
+    lines = sum(len(_wrapped(entry, width)) for entry in entries.values())
+    return columns, math.ceil(lines / columns)
+
+
+def _legend(
+    owner: Any,
+    entries: dict[str, str],
+    styles: dict[str, dict[str, Any]],
+    width: float,
+    loc: str,
+    anchor: tuple[float, float] | None,
+) -> None:
+    legend = owner.legend(
+        [Line2D([], [], **styles[label]) for label in entries],
+        ["x"] * len(entries),
+        loc=loc,
+        bbox_to_anchor=anchor,
+        ncols=_legend_shape(entries, width)[0],
+        frameon=False,
+        columnspacing=1.2,
+        handlelength=1.8,
+        handletextpad=0.5,
+    )
+    # Set afterwards, because matplotlib drops entries whose names begin with an underscore.
+    for text, entry in zip(legend.get_texts(), entries.values(), strict=True):
+        text.set_text("\n".join(_wrapped(entry, width)))
+
+
+def _caption(statistic: str, smooth: int, several: bool, show_seeds: bool, thinned: bool) -> str:
+    centre, interval = statistics.STATISTICS[statistic]
+    parts = [f"Line: {centre} of n seeds. Band: {interval}." if several else "One seed per line."]
+    if several and show_seeds:
+        parts.append("Thin lines: single seeds.")
+    if thinned:
+        parts.append("Dashed: only some of the seeds cover this part.")
+    if smooth > 1:
+        parts.append(f"Smoothed: mean of each seed's last {smooth} evaluations.")
+    return " ".join(parts)

@@ -1,0 +1,106 @@
+"""`marl compare`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from marl.cli.common import JsonOption, print_json
+from marl.errors import UserError
+
+if TYPE_CHECKING:
+    from marl.analysis.comparison import Comparison
+
+DEFAULT_FIGURE = Path("comparison.png")
+
+
+def command(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Folders or files.")],
+    metric: Annotated[
+        str | None,
+        typer.Option(help="win_rate, return or anything logged. [default: win_rate, else return]"),
+    ] = None,
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="A figure (.png, .pdf, .svg), table (.csv, .md, .tex) or marl-eval .json to "
+            f"write. Repeatable. [default: {DEFAULT_FIGURE}, unless --json]"
+        ),
+    ] = None,
+    x: Annotated[str, typer.Option("--x", help="steps, or seconds of wall-clock time.")] = "steps",
+    statistic: Annotated[
+        str, typer.Option(help="median with quartiles; mean or iqm with a bootstrap interval.")
+    ] = "median",
+    smooth: Annotated[int, typer.Option(help="Evaluations to average in the figure.")] = 1,
+    threshold: Annotated[
+        float | None, typer.Option(help="Report how soon this is reached. [win rates: 0.9]")
+    ] = None,
+    until: Annotated[float | None, typer.Option(help="Ignore what lies beyond this x.")] = None,
+    show_seeds: Annotated[
+        bool, typer.Option("--show-seeds/--hide-seeds", help="Draw single seeds as thin lines.")
+    ] = True,
+    rename: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OLD=NEW", help="Rename a task, algorithm or label. Repeatable."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="Pool runs that differ in this setting. Repeatable."),
+    ] = None,
+    x_unit: Annotated[
+        str | None, typer.Option(help="steps, iterations or episodes, for files that do not say.")
+    ] = None,
+    interval: Annotated[
+        float | None, typer.Option(help="Distance between evaluations, for files without an x.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Draw and tabulate the runs under any folders, other libraries' included."""
+    from marl.analysis.compare import compare
+
+    outputs = out or ([] if as_json else [DEFAULT_FIGURE])
+    comparison = compare(
+        paths,
+        metric=metric,
+        out=outputs,
+        x=x,
+        statistic=statistic,
+        smooth=smooth,
+        threshold=threshold,
+        until=until,
+        show_seeds=show_seeds,
+        rename=dict(map(_split_rename, rename or [])),
+        ignore=ignore or (),
+        x_unit=x_unit,
+        interval=interval,
+    )
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        show(comparison, outputs)
+
+
+def show(comparison: "Comparison", written: list[Path]) -> None:
+    """Print the tables, then what was left out or may mislead, then the files written."""
+    from rich.console import Console
+
+    from marl.analysis.text import printable
+
+    Console(width=None if sys.stdout.isatty() else 160).print(comparison)
+    for path, reason in comparison.skipped:
+        print(printable(f"Skipped {path}: {reason}"), file=sys.stderr)
+    for warning in comparison.warnings:
+        print(printable(f"Warning: {warning}"), file=sys.stderr)
+    if written:
+        print(printable(f"Wrote {', '.join(map(str, written))}"))
+
+
+def _split_rename(text: str) -> tuple[str, str]:
+    """Split at the first equals sign outside brackets, as labels hold some: "qmix (her=4)=HER"."""
+    depth = 0
+    for index, character in enumerate(text):
+        depth += (character == "(") - (character == ")")
+        if character == "=" and depth == 0 and 0 < index < len(text) - 1:
+            return text[:index], text[index + 1 :]
+    raise UserError(f"--rename {text!r} must have the form OLD=NEW.")
