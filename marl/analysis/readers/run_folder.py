@@ -20,8 +20,8 @@ MAX_METRICS_BYTES = 64 * 2**20
 
 # Settings that say how long, where and how verbosely a run goes, and not what it learns.
 INCIDENTAL = re.compile(
-    r"alg|seed|steps|threads|device|out|tensorboard|wandb.*|env\.(name|workers|replay_.*)"
-    r"|stop_at_.*|checkpoint_.*|eval_(every|interval|episodes|envs)"
+    r"alg|seed|steps|threads|device|tensorboard|wandb_project|checkpoint_seconds|stop_at_.*"
+    r"|confirm_episodes|eval_every|eval_episodes|env\.(name|workers|worker_timeout)"
 )
 
 
@@ -37,10 +37,13 @@ def read_run_folder(folder: Path, request: Request) -> Run:
     if not isinstance(env, str) or not isinstance(alg, str):
         raise UserError("run.json names no environment or algorithm.")
     settings = {key: value for key, value in config.items() if not INCIDENTAL.fullmatch(key)}
+    changed = frozenset(flattened(mapping(record.get("changed"))))
+    if "schedule_steps" not in changed:
+        settings.pop("schedule_steps", None)  # it merely repeats the step budget
     for name, version in mapping(record.get("versions")).items():
         if name not in ("marl", "torch", "numpy", "numba", "python"):
             settings[f"version.{name}"] = version
-    reward = config.get("env.reward", config.get("env.team_reward"))
+    reward = config.get("env.team_reward")
     run = Run(
         path=str(folder),
         format=OWN_FORMAT,
@@ -49,7 +52,7 @@ def read_run_folder(folder: Path, request: Request) -> Run:
         seed=seed_of(record.get("seed")),
         status=str(record.get("status")),
         settings=settings,
-        changed=frozenset(flattened(mapping(record.get("changed")))),
+        changed=changed,
         team_reward=reward if reward in ("sum", "mean") else None,
     )
     if not (folder / "evaluate_itr.npy").exists():

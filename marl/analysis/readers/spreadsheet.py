@@ -45,6 +45,7 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         raise UserError("It is not a text file. Save it as CSV.")
     try:
         delimiter = max("\t;,| ", key=lambda mark: _fit(text[: 2**16], mark))
+        text = re.sub(r"\A#[ \t]*", "", text)  # numpy's savetxt makes the header a comment
         reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
         rows = []
         for cells in reader:

@@ -1,0 +1,256 @@
+"""Grouping, figures and tables, and the ways in which they could mislead."""
+
+import csv
+import json
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from matplotlib.collections import LineCollection
+from PIL import Image
+
+import marl
+from tests.analysis.files import marl_eval, own_run, sacred, three_arrays
+
+
+def groups(*paths, **options):
+    table = marl.compare(*paths, **options).table
+    return {(row.env, row.label): row.seeds for row in table.itertuples()}
+
+
+def labels(*paths, **options):
+    return [label for _, label in groups(*paths, **options)]
+
+
+def texts(figure):
+    return [text.get_text() for text in figure.findobj(lambda item: hasattr(item, "get_text"))]
+
+
+def warned(result, words):
+    return any(words in warning for warning in result.warnings)
+
+
+def test_incidental_settings_do_not_split_a_group(tmp_path):
+    own_run(tmp_path / "a", changed={"lr": 0.1})
+    incidental = {"threads": 4, "device": "cuda", "stop_at_win_rate": 0.9, "schedule_steps": 9}
+    own_run(tmp_path / "b", seed=1, changed={"lr": 0.1}, implied=incidental, steps=(0, 9, 2100))
+    assert groups(tmp_path) == {("battle:3m", "qmix"): 2}
+
+
+def test_differing_settings_split_and_name_groups(tmp_path):
+    own_run(tmp_path / "a")
+    own_run(tmp_path / "b", changed={"her": 4})
+    own_run(tmp_path / "c", alg="vdn", changed={"lr": 0.1})
+    assert labels(tmp_path) == ["qmix (her=0)", "qmix (her=4)", "vdn (lr=0.1)"]
+    renamed = labels(tmp_path, rename={"qmix (her=4)": "Ours", "vdn": "VDN"})
+    assert renamed == ["Ours", "qmix (her=0)", "VDN (lr=0.1)"]
+    with pytest.raises(marl.UserError, match="same name"):
+        labels(tmp_path, rename={"qmix (her=4)": "qmix (her=0)"})
+
+
+def test_presets_are_named_instead_of_what_they_imply(tmp_path):
+    own_run(tmp_path / "a")
+    implied = {"lr": 5e-4, "batch": 32, "env.size": 5}
+    own_run(tmp_path / "b", changed={"preset": "pymarl"}, implied=implied)
+    assert groups(tmp_path) == {("battle:3m", "qmix (fast)"): 1, ("battle:3m", "qmix (pymarl)"): 1}
+
+
+def test_many_differences_are_abridged_but_never_pooled(tmp_path):
+    for index in range(3):
+        sacred(tmp_path / str(index), a=index // 2, b=index // 2, c=index // 2, d=index % 2)
+    assert labels(tmp_path) == [f"qmix (a={a}, d={d}, +2 more)" for a, d in ("00", "01", "10")]
+
+
+def test_other_environment_options_make_another_task(tmp_path):
+    own_run(tmp_path / "a", env="game:g")
+    own_run(tmp_path / "b", env="game:g", changed={"env.size": 6})
+    assert list(groups(tmp_path)) == [("game:g", "qmix"), ("game:g (size=6)", "qmix")]
+
+
+def test_simulator_and_game_are_never_pooled(tmp_path):
+    for env in "battle:3m", "battle:8m", "smac:3m", "smac:8m":
+        own_run(tmp_path / env.replace(":", "-"), env=env)
+    sacred(tmp_path / "old")
+    result = marl.compare(tmp_path)
+    assert groups(tmp_path)["smac:3m", "qmix (Sacred)"] == 1
+    assert [summary["tasks"] for summary in result.to_dict()["across_tasks"]] == [
+        ["battle:3m", "battle:8m"],
+        ["smac:3m", "smac:8m"],
+    ]
+    assert "battle:3m · built-in simulator" in texts(result.figure())
+    for rename in {"battle:3m": "smac:3m"}, {"battle:3m": "3m", "smac:3m": "3m"}:
+        with pytest.raises(marl.UserError, match="pool the simulator"):
+            marl.compare(tmp_path, rename=rename)
+
+
+def test_game_versions_are_kept_apart_with_a_warning(tmp_path):
+    own_run(tmp_path / "a", env="smac:3m", versions={"starcraft2": "4.6.2"})
+    own_run(tmp_path / "b", env="smac:3m", versions={"starcraft2": "4.10"})
+    assert len(groups(tmp_path)) == 2
+    assert warned(marl.compare(tmp_path), "StarCraft II differ (4.10, 4.6.2)")
+
+
+def test_a_repeated_seed_is_pointed_out(tmp_path):
+    own_run(tmp_path / "a")
+    own_run(tmp_path / "copy")
+    assert warned(marl.compare(tmp_path), "seed 0 counts 2 times")
+
+
+def test_seeds_are_aligned_by_step_not_by_index(tmp_path):
+    own_run(tmp_path / "a", steps=(0, 100, 1000), wins=(0, 0.1, 1))
+    own_run(tmp_path / "b", steps=(0, 900, 1000), wins=(0, 0.9, 1), seed=1)
+    (line,) = marl.compare(tmp_path).figure().axes[0].lines
+    np.testing.assert_allclose(line.get_xydata(), [[0, 0], [100, 0.1], [900, 0.9], [1000, 1]])
+
+
+def test_a_seed_that_stops_early_gets_no_invented_tail(tmp_path):
+    own_run(tmp_path / "a", wins=(0, 0.4, 0.8))
+    own_run(tmp_path / "b", steps=(0, 1000), wins=(0, 0.2), seed=1, status="running")
+    result = marl.compare(tmp_path)
+    figure = result.figure()
+    both, one = figure.axes[0].lines
+    assert both.get_xydata()[-1] == pytest.approx([1000, 0.3])
+    assert (one.get_xydata()[-1].tolist(), one.get_linestyle()) == ([2000, 0.8], "--")
+    assert {"qmix, n=2", "n=1"} <= set(texts(figure))
+    assert warned(result, "1 of 2 seeds ended early")
+    equal = marl.compare(tmp_path, until=1000)
+    assert (equal.table.final[0], equal.warnings) == (pytest.approx(0.3), [])
+
+
+@pytest.mark.parametrize(
+    ("statistic", "name"),
+    [("median", "25th to 75th percentile"), ("mean", "95% bootstrap"), ("iqm", "95% bootstrap")],
+)
+def test_far_apart_seeds_both_show_within_a_named_band(tmp_path, statistic, name):
+    own_run(tmp_path / "a", wins=(0, 0.9, 0.94))
+    own_run(tmp_path / "b", wins=(0, 0, 0), seed=1)
+    figure = marl.compare(tmp_path, statistic=statistic).figure()
+    seeds, band = figure.axes[0].collections
+    assert isinstance(seeds, LineCollection)
+    assert [path[-1, 1] for path in seeds.get_segments()] == [0.94, 0]
+    heights = band.get_paths()[0].vertices[:, 1]
+    assert heights.min() >= 0
+    assert 0.7 < heights.max() <= 0.94
+    assert name in figure.get_supxlabel()
+
+
+def test_iterations_are_not_drawn_against_steps(tmp_path):
+    three_arrays(tmp_path / "3m/qmix_5w_200/0")
+    three_arrays(tmp_path / "vdn/3m/0")
+    result = marl.compare(tmp_path, x_unit="iterations")
+    assert [axes.get_xlabel() for axes in result.figure().axes] == [
+        "Environment steps",
+        "Training iterations",
+    ]
+    assert warned(result, "different x units")
+    assert warned(marl.compare(tmp_path), "--x-unit")
+
+
+def test_training_wins_never_stand_in_for_test_wins(tmp_path):
+    info = {"battle_won_mean": [0.9], "battle_won_mean_T": [9]}
+    sacred(tmp_path / "1", info | {"test_return_mean": [1], "test_return_mean_T": [9]})
+    own_run(tmp_path / "2", env="smac:3m")
+    assert [path for path, _ in marl.compare(tmp_path, metric="win_rate").skipped] == [
+        str(tmp_path / "1")
+    ]
+    assert marl.compare(tmp_path, metric="train_win_rate").table.final.tolist() == [0.25, 0.9]
+
+
+def test_summed_against_mean_rewards_warns(tmp_path):
+    sacred(tmp_path / "1", env="Suite", env_args={"key": "task"}, reward_scalarisation="sum")
+    point = {"step_count": 2030, "return": [1], "agents_return": [1]}
+    marl_eval(tmp_path / "benchmarl.json", {"seed_0": {"step_1": point}})
+    assert warned(marl.compare(tmp_path), "summed over the agents and others averaged")
+
+
+def test_without_a_win_signal_the_win_rate_is_absent(tmp_path):
+    result = marl.compare(own_run(tmp_path, wins=None))
+    assert result.to_dict()["runs"][0]["final_win_rate"] is None
+    assert result.figure().axes[0].get_ylabel() == "Test return"
+    with pytest.raises(marl.UserError, match="--metric return"):
+        marl.compare(tmp_path, metric="win_rate")
+
+
+def test_a_method_keeps_its_colour_and_smoothing_is_stated(tmp_path):
+    own_run(tmp_path / "a", alg="iql")
+    own_run(tmp_path / "b", alg="vdn")
+    own_run(tmp_path / "c", alg="vdn", env="battle:8m")
+    result = marl.compare(tmp_path, smooth=2)
+    figure = result.figure()
+    (iql, vdn), (alone,) = (axes.lines for axes in figure.axes)
+    assert iql.get_color() != vdn.get_color() == alone.get_color()
+    assert "last 2 evaluations" in figure.get_supxlabel()
+    assert (vdn.get_ydata()[-1], result.table.final[0]) == (0.75, 1)
+
+
+def test_across_tasks_uses_shared_tasks_and_scales_returns(tmp_path):
+    finals = {"a": {"x": (10, 30), "y": (0, 20)}, "b": {"x": (3, 2), "y": (1, 0)}, "c": {"x": (9,)}}
+    for env, methods in finals.items():
+        for alg, scores in methods.items():
+            for seed, score in enumerate(scores):
+                folder = tmp_path / f"{env}{alg}{seed}"
+                own_run(folder, f"game:{env}", alg, seed, wins=None, returns=(0, 0, score))
+    (summary,) = marl.compare(tmp_path).to_dict()["across_tasks"]
+    assert summary["tasks"] == ["game:a", "game:b"]
+    assert [entry["value"] for entry in summary["iqm"]] == pytest.approx([5 / 6, 1 / 6])
+    (pair,) = summary["improvement"]
+    assert (pair["label"], pair["over"], pair["value"]) == ("x", "y", 0.875)
+
+
+def test_names_stay_text_in_every_output(tmp_path):
+    names = ["=SUM(A1)", r"_a$\b{$ 5%|[red]"]
+    for index, name in enumerate(names):
+        own_run(tmp_path / f"runs/{index}", env="game:$x_$", alg=name)
+    out = {kind: tmp_path / f"new/out.{kind}" for kind in ("png", "pdf", "svg", "csv", "md", "tex")}
+    result = marl.compare(tmp_path / "runs", out=out.values())
+
+    assert Image.open(out["png"]).width > 1000
+    assert out["pdf"].read_bytes().startswith(b"%PDF")
+    drawn = set(ElementTree.parse(out["svg"]).getroot().itertext())
+    assert {"game:$x_$", *(f"{name}, n=1" for name in names)} <= drawn
+    rows = list(csv.DictReader(out["csv"].read_text().splitlines()))
+    assert [row["label"] for row in rows] == ["'=SUM(A1)", names[1]]
+    assert r"\_a\$\textbackslash{}b\{\$ 5\%\textbar{}{[}red{]}" in out["tex"].read_text()
+    assert r"| \_a\$\\b{\$ 5%\|[red] |" in out["md"].read_text()
+    assert names[1] in repr(result)
+
+
+def test_marl_eval_output_reads_back(tmp_path):
+    for seed in 0, 1:
+        own_run(tmp_path / f"runs/{seed}", seed=seed, wins=(0, 0.25, seed))
+    ours = marl.compare(tmp_path / "runs", out=tmp_path / "out.json")
+    entry = json.loads((tmp_path / "out.json").read_text())["battle"]["3m"]["qmix"]["seed_1"]
+    assert entry["step_2"] == {"step_count": 1000, "return": [5], "win_rate": [0.25]}
+    assert entry["absolute_metrics"] == {"return": [20], "win_rate": [1]}
+    again = marl.compare(tmp_path / "out.json")
+    assert again.frame.drop(columns="path").equals(ours.frame.drop(columns="path"))
+    with pytest.raises(marl.UserError, match="being compared"):
+        again.save(tmp_path / "out.json")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"out": "a.jpg"}, {"smooth": 0}, {"statistic": "max"}, {"threshold": 90}, {"ignore": "nil"}],
+)
+def test_bad_options_are_refused(tmp_path, options):
+    with pytest.raises(marl.UserError):
+        marl.compare(own_run(tmp_path), **options)
+
+
+def test_command_prints_only_json_and_never_imports_torch(tmp_path):
+    own_run(tmp_path / "runs/seed-0")
+    (tmp_path / "runs/seed-1").mkdir()
+    script = (
+        "import atexit, os, sys; atexit.register(lambda: 'torch' in sys.modules and os._exit(9));"
+        "from marl.cli.main import main; main()"
+    )
+    arguments = ["compare", "runs", "--json", "--out", "a.svg", "--rename", "qmix=QMIX"]
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], cwd=tmp_path, capture_output=True, check=True
+    )
+    content = json.loads(done.stdout)
+    assert (content["runs"][0]["final_win_rate"], content["groups"][0]["label"]) == (1, "QMIX")
+    assert content["skipped"] == [{"path": "runs/seed-1", "reason": "The folder is empty."}]
+    assert (tmp_path / "a.svg").exists()

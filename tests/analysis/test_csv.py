@@ -1,0 +1,73 @@
+import pytest
+
+import marl
+
+SAVED = {
+    "plain": "steps,win_rate\n0,0\n5000,0.125\n1000000,0.5\n",
+    "bom and crlf": "\ufeffSteps,Win rate\r\n0,0\r\n5000,0.125\r\n1000000,0.5\r\n",
+    "old mac": "steps,win_rate\r0,0\r5000,0.125\r1000000,0.5",
+    "german": "steps;win_rate\n0;0\n5.000;0,125\n1.000.000;0,5\n",
+    "french": "steps;win_rate\n0;0\n5\u202f000;12,5 %\n1\u202f000\u202f000;50 %\n",
+    "thousands": 'steps,win_rate\n0,0\n"5,000",0.125\n"1,000,000",0.5\n',
+    "percent title": "Step\tWin rate (%)\n0\t0\n5000\t12.5\n1.00E+06\t50\n",
+    "sep line": "sep=;\nsteps;win_rate\n0;0\n5000;0.125\n1000000;0.5\n",
+    "decorated": "Trial 3,,\n,,\n,steps,win_rate\n,0,0\n,,\n,5000,.125\n,1e6,.5\n,Total,0.625\nEnd",
+    "pandas": ",steps,win_rate\n0,1000000.0,0.5\n1,5000.0,0.125\n2,70.0,\n3,0.0,0\n",
+    "spaces": "# steps win_rate\n0 0\n5000  0.125\n1000000 0.5\n",
+}
+
+
+def read(tmp_path, text, encoding="utf-8", **options):
+    (tmp_path / "mine.csv").write_bytes(text.encode(encoding))
+    return marl.compare(tmp_path / "mine.csv", **options)
+
+
+@pytest.mark.parametrize("kind", SAVED)
+def test_however_it_was_saved(tmp_path, kind):
+    frame = read(tmp_path, SAVED[kind]).frame
+    assert frame[["x", "value"]].values.tolist() == [[0, 0], [5000, 0.125], [1e6, 0.5]]
+    assert set(zip(frame.alg, frame.metric, frame.x_unit, strict=True)) == {
+        ("mine", "win_rate", "steps")
+    }
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_windows_encodings(tmp_path, encoding):
+    frame = read(tmp_path, "method,step,return\ncafé,1,-2\n", encoding).frame
+    assert (frame.alg[0], frame.value[0]) == ("café", -2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps;return\n0;1\n5.000;2\n", "may mean 5 or 5000"),
+        ("steps,return\n0,1\n5,oops\n9,3\n", "Line 3.*not a number"),
+        ("steps,return\n0,1\n5,2,5\n", "Line 3 has more cells"),
+        ("steps,return\n0,1\n0,2\n", "add a column 'seed'"),
+        ("steps,return\n0,1\n,2\n", "Line 3 has no value"),
+        ("seed,steps,return\n1,0,1\n,5,2\n", "Line 3 has no seed"),
+        ("steps,return\n", "no rows"),
+    ],
+)
+def test_doubtful_files_are_refused(tmp_path, text, message):
+    with pytest.raises(marl.UserError, match=message):
+        read(tmp_path, text)
+
+
+def test_without_a_header_the_unit_is_unknown_until_stated(tmp_path):
+    result = read(tmp_path, "0,0.1\n10,0.9\n")
+    assert result.frame[["x", "value", "x_unit"]].values.tolist()[0] == [0, 0.1, "unknown"]
+    assert result.figure().axes[0].get_xlabel() == "x (unit unknown)"
+    row = read(tmp_path, "0,0.1\n10,0.9\n", x_unit="episodes", metric="win_rate").table.iloc[0]
+    assert (row.x_unit, row.metric, row.final) == ("episodes", "win_rate", 0.9)
+
+
+def test_seeds_in_rows_columns_or_file_names(tmp_path):
+    (tmp_path / "long.csv").write_text("seed,step,value\n0,5,1\n1,5,3\n")
+    (tmp_path / "wide.csv").write_text("step,seed 0,seed 1\n5,1,3\n")
+    (tmp_path / "apart_seed0.csv").write_text("Wall time,Step,Value\n1.7e9,5,1\n")
+    (tmp_path / "apart_seed1.csv").write_text("Wall time,Step,Value\n1.7e9,5,3\n")
+    table = marl.compare(tmp_path).table
+    assert table[["label", "seeds", "final"]].values.tolist() == [
+        [label, 2, 2] for label in ("apart", "long", "wide")
+    ]
