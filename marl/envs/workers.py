@@ -152,6 +152,10 @@ class Worker:
         return WorkerLost(message + where)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def pulse(allowance: float | None = None) -> None:
     """In a worker, show progress inside a long call. `allowance` is for what comes next."""
     global _last_pulse

@@ -145,7 +145,7 @@ class Copies:
         self.copies.append(Copy(source))
 
     def _end(self, copy: Copy, frame: Frame, row: int) -> None:
-        plan, at_limit = self.plan, self.recipe.options.at_limit
+        plan = self.plan
         terminated, truncated = bool(frame.terminated), bool(frame.truncated)
         if copy.steps >= plan.spec.horizon:
             if plan.limit_is_observed and not (terminated or truncated):
@@ -153,8 +153,7 @@ class Copies:
                     "the episode goes on, though every trial episode had ended by now. "
                     "Say how long one may last with --set env.time_limit=STEPS"
                 )
-            terminated, truncated = terminated and at_limit != "truncated", True
-        terminated = terminated or (truncated and at_limit == "terminated")
+            terminated, truncated = terminated and not self.recipe.options.limit_is_timeout, True
         frame.terminated, frame.truncated = terminated, truncated and not terminated
         self._out.terminated[row], self._out.truncated[row] = frame.terminated, frame.truncated
         if self._out.won is not None and (terminated or truncated):

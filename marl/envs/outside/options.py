@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from functools import cache
 from importlib import metadata
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
@@ -43,16 +43,10 @@ class CommonOptions(Config):
         return value
 
 
-class Options(CommonOptions):
-    """For environments that are stepped one copy at a time."""
+class WorkerOptions(Config):
+    """How copies are spread over processes, which never changes an episode."""
 
-    at_limit: Literal["reported", "truncated", "terminated"] = Field(
-        "reported", description="How an ending at the time limit counts."
-    )
-    state: Literal["auto", "own", "observations"] = Field("auto", description="The mixer's input.")
-    image_size: int = Field(96, ge=8, description="Longer sides of images are shrunk to this.")
-    ends_on_success: bool | None = Field(None, description="Whether reaching a goal terminates.")
-    workers: Literal["auto"] | Annotated[int, Field(ge=0, le=MAX_WORKERS)] = "auto"
+    workers: Literal["auto"] | int = Field("auto", description="Worker processes.")
     worker_timeout: float = Field(60.0, gt=0, description="Seconds until a step counts as hung.")
 
     @field_validator("workers", mode="before")
@@ -63,7 +57,16 @@ class Options(CommonOptions):
         return value
 
 
-OptionsT = TypeVar("OptionsT", bound=CommonOptions)
+class Options(WorkerOptions, CommonOptions):
+    """For environments that are stepped one copy at a time."""
+
+    limit_is_timeout: bool = Field(False, description="Any ending at the limit is a time-out.")
+    state: Literal["auto", "own", "observations"] = Field("auto", description="The mixer's input.")
+    image_size: int = Field(96, ge=8, description="Longer sides of images are shrunk to this.")
+    ends_on_success: bool | None = Field(None, description="Whether reaching a goal terminates.")
+
+
+OptionsT = TypeVar("OptionsT", bound=Config)
 
 
 def split_options(
@@ -74,13 +77,15 @@ def split_options(
     return options, {k: v for k, v in values.items() if k not in model.model_fields}
 
 
-def recorded(options: CommonOptions, keywords: Mapping[str, Any]) -> dict[str, Any]:
+def recorded(options: Config, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The inverse of `split_options`, as plain data."""
-    values = options.model_dump(mode="json", exclude={"kwargs"})
-    return {**values, **({"kwargs": options.kwargs} if options.kwargs else {}), **keywords}
+    values = options.model_dump(mode="json")
+    if not values.get("kwargs"):
+        values.pop("kwargs", None)
+    return {**values, **keywords}
 
 
-def unknown_option(name: str, keywords: Iterable[str], model: type[Config] = Options) -> UserError:
+def unknown_option(name: str, keywords: Iterable[str], model: type[Config]) -> UserError:
     names = [*keywords, *model.model_fields]
     return unknown("setting", f"env.{name}", [f"env.{key}" for key in names])
 
@@ -108,7 +113,12 @@ def with_enums(keywords: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict
     return result
 
 
-def construct(name: str, factory: Callable[..., Any], keywords: Mapping[str, Any]) -> Any:
+def construct(
+    name: str,
+    factory: Callable[..., Any],
+    keywords: Mapping[str, Any],
+    model: type[Config] = Options,
+) -> Any:
     """Return `factory(**keywords)`, or say which keyword or which line is at fault."""
     try:
         return factory(**with_enums(keywords, parameters(factory)))
@@ -118,7 +128,7 @@ def construct(name: str, factory: Callable[..., Any], keywords: Mapping[str, Any
         refusal = re.match(r"([\w.<>]+)\(\) got an unexpected keyword argument '(.+?)'", str(error))
         if refusal and refusal[2] in keywords:
             valid = [*parameters(factory), *parameters(_refuser(error, refusal[1]))]
-            raise unknown_option(refusal[2], set(valid) - {"self"}) from None
+            raise unknown_option(refusal[2], sorted(set(valid) - {"self"}), model) from None
         raise cannot_build(name, error) from error
 
 

@@ -1,6 +1,5 @@
 """An outside environment as a batch, stepped in this process or spread over workers."""
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,7 @@ from marl.envs.outside.layout import join_steps
 from marl.envs.outside.options import Options, recorded, split_options
 from marl.envs.outside.probe import Prober
 from marl.envs.outside.recipe import Recipe
-from marl.envs.workers import NotPortable, Worker
+from marl.envs.workers import NotPortable, Worker, usable_cores
 from marl.spec import Step
 
 SLOW_STEP_SECONDS = 1e-3
@@ -112,10 +111,6 @@ class OutsideEnv(BatchedEnv):
     def close(self) -> None:
         self._stop_workers()
         self._local.close()
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _auto_workers(plan: Plan) -> int:

@@ -79,7 +79,9 @@ class Opponents:
             self._controls = {name: controls_for(space, name) for name, space in spaces.items()}
         self.notes = []
         if spaces:
-            self.notes = [f"{', '.join(map(str, spaces))} do not learn; they play {self._style}."]
+            self.notes = [
+                f"Not learning, and playing {self._style}: {', '.join(map(str, spaces))}."
+            ]
         elif self._style != "random":
             raise UserError("env.opponents is set, but every agent learns. Set env.team too.")
 

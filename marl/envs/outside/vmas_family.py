@@ -1,0 +1,237 @@
+"""`vmas:SCENARIO` or `vmas:FILE.py`, stepped as one batch of tensors.
+
+VMAS draws for the whole batch at once, so an episode depends on the other seeds in its batch.
+"""
+
+import inspect
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from marl.envs.base import BatchedEnv
+from marl.envs.outside.actions import TeamActions
+from marl.envs.outside.generators import globals_preserved
+from marl.envs.outside.layout import empty_step, explain, find_non_finite
+from marl.envs.outside.options import (
+    CommonOptions,
+    cannot_build,
+    package_versions,
+    recorded,
+    split_options,
+    unknown_option,
+)
+from marl.envs.outside.probe import resolve_win_key
+from marl.envs.outside.source import Fault
+from marl.envs.outside.teams import Opponents, choose_team, roles_of
+from marl.envs.workers import users_traceback
+from marl.errors import RunError, UserError, require, unknown
+from marl.plugins import is_file, load_object
+from marl.spec import EnvSpec, Step
+
+
+class VmasOptions(CommonOptions):
+    continuous_actions: bool = Field(False, description="Forces in place of discrete moves.")
+    multidiscrete_actions: bool = Field(False, description="One discrete choice per axis.")
+
+
+def make(task: str, options: Mapping[str, Any]) -> BatchedEnv:
+    return VmasEnv(task, options)
+
+
+class VmasEnv(BatchedEnv):
+    default_preset = "general"
+
+    def __init__(self, task: str, values: Mapping[str, Any]) -> None:
+        values = dict(values)
+        if "max_steps" in values:  # VMAS's own name for it
+            values["time_limit"] = values.pop("max_steps")
+        options, keywords = split_options(VmasOptions, values)
+        self._name, self._options = f"vmas:{task}", options
+        self._scenario, self._keywords = _scenario_class(task), keywords | options.kwargs
+        if options.time_limit is None:
+            raise UserError(
+                f"{self._name} has no time limit. Give one with --set env.time_limit=STEPS."
+            )
+        self._seed, self._steps = 0, 0
+        self._world = self._first_world()
+        self._everyone = [agent.name for agent in self._world.agents]
+        if not self._everyone:
+            raise UserError(f"With these options, every agent of {self._name} is scripted.")
+        self._team = choose_team(self._everyone, options.team)
+        self._agents = [self._everyone[i] for i in self._team]
+        spaces = dict(zip(self._everyone, self._world.action_space, strict=True))
+        self._actions = TeamActions(self._agents, [spaces.pop(agent) for agent in self._agents])
+        self._opponents = Opponents(spaces, options)
+        notes = [
+            *self._opponents.notes,
+            f"The team's reward is the {options.team_reward} over its agents.",
+        ]
+        with self._watched():
+            obs, _, _, _, infos = self._world.step(self._world.get_random_actions())
+        wanted = options.win_key
+        wanted = "sparse_reward" if wanted == "auto" and task == "football" else wanted
+        self._win_key = resolve_win_key(wanted, set(infos[self._team[0]]), notes)
+        self._sizes = [_flat(obs[i]).shape[1] for i in self._team]
+        self.spec = EnvSpec(
+            n_agents=len(self._team),
+            state_dim=len(self._team) * max(self._sizes),
+            obs_dim=max(self._sizes),
+            actions=self._actions.spec,
+            horizon=options.time_limit,
+            roles=roles_of(self._agents, self._sizes, self._actions.own.sum(axis=1).tolist()),
+            has_wins=self._win_key is not None,
+            has_agent_rewards=True,
+            state_is_obs=True,
+        )
+        self.notes = (*notes, "The state is the agents' observations, concatenated.")
+        self.options = recorded(options.model_copy(update={"win_key": self._win_key}), keywords)
+        self.versions = package_versions("vmas")
+
+    def _first_world(self) -> Any:
+        """Build one copy, and refuse the keywords about which VMAS would only warn."""
+        with warnings.catch_warnings(record=True) as caught, globals_preserved():
+            warnings.simplefilter("always")
+            try:
+                world = self._build(1)
+            except Exception as error:
+                raise cannot_build(self._name, error) from error
+        unused = " ".join(str(one.message) for one in caught if "not used" in str(one.message))
+        for key in self._keywords:
+            if f"'{key}':" in unused:
+                raise unknown_option(key, _keywords_of(self._scenario), VmasOptions)
+        return world
+
+    def _build(self, size: int) -> Any:
+        return require("vmas", "envs").make_env(
+            self._scenario(),
+            num_envs=size,
+            seed=self._seed,
+            max_steps=self._options.time_limit,
+            continuous_actions=self._options.continuous_actions,
+            multidiscrete_actions=self._options.multidiscrete_actions,
+            terminated_truncated=True,
+            **self._keywords,
+        )
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        try:
+            with globals_preserved(), torch.no_grad():
+                yield
+        except (UserError, RunError):
+            raise
+        except Fault as fault:
+            raise explain(fault, self._name, self._steps, self._seed) from None
+        except Exception as error:
+            trace = users_traceback(error)
+            raise RunError(
+                f"{self._name} raised an error at step {self._steps}:\n{trace}"
+            ) from error
+
+    def reset(self, seeds: np.ndarray) -> Step:
+        self._seed, self._steps = hash(tuple(np.asarray(seeds).tolist())) % 2**31, 0
+        self._out = empty_step(self.spec, len(seeds))
+        self._out.avail[:], self._out.alive[:] = self._actions.own, True
+        self._opponents.reset(self._seed)
+        with self._watched():
+            # A new world, because scripted agents and reward shaping outlive VMAS's own reset.
+            self._close_viewer()
+            self._world = self._build(len(seeds))
+            self._show(self._world.reset(seed=self._seed), np.ones(len(seeds), bool))
+        return self._out
+
+    def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
+        out, active = self._out, np.asarray(active, bool)
+        self._steps += 1
+        with self._watched():
+            # All of VMAS's worlds share one generator, which another may have used meanwhile.
+            self._world.seed(hash((self._seed, self._steps)) % 2**31)
+            joint = [self._action(i, actions, active) for i in range(len(self._everyone))]
+            obs, rewards, terminated, truncated, infos = self._world.step(joint)
+            # Finished copies play on and pay again, so only active rows are read.
+            own = np.stack([rewards[i].numpy().ravel() for i in self._team], axis=1)[active]
+            assert out.agent_rewards is not None
+            out.agent_rewards[active] = own
+            out.reward[active] = own.sum(1) if self._options.team_reward == "sum" else own.mean(1)
+            out.terminated[active] = terminated.numpy()[active]
+            out.truncated[active] = (truncated & ~terminated).numpy()[active]
+            if out.won is not None:
+                signs = [infos[i].get(self._win_key, terminated * 0) for i in self._team]
+                out.won[active] = (np.hstack([_flat(sign) for sign in signs]) > 0).any(1)[active]
+            self._show(obs, active)
+        return out
+
+    def _action(self, index: int, actions: np.ndarray, active: np.ndarray) -> torch.Tensor:
+        """One agent's actions [B, ...] as VMAS takes them."""
+        if index not in self._team:
+            name, seen = self._everyone[index], _flat(self._obs[index])
+            return torch.as_tensor(np.array([self._opponents.act(name, row) for row in seen]))
+        slot = self._team.index(index)
+        control = self._actions.controls[slot]
+        own = np.where(active[:, None], actions[:, slot].reshape(len(active), -1), 0)
+        if self.spec.actions.n_continuous:
+            return torch.from_numpy(control.scaled(own).astype(np.float32))
+        return torch.from_numpy(own[:, : len(control.sizes)])
+
+    def _show(self, obs: list[Any], active: np.ndarray) -> None:
+        self._obs = obs
+        for slot, (index, size) in enumerate(zip(self._team, self._sizes, strict=True)):
+            seen = _flat(obs[index])
+            if seen.shape[1] != size:
+                problem = (
+                    f"the observation has {seen.shape[1]} features, where {size} were expected"
+                )
+                raise Fault(problem, self._agents[slot])
+            self._out.obs[active, slot, :size] = seen[active]
+        if found := find_non_finite(self._out, self._agents):
+            raise found[1]
+
+    def render(self, index: int) -> np.ndarray:
+        try:
+            return np.ascontiguousarray(self._world.render("rgb_array", index)[..., :3])
+        except Exception as error:
+            raise UserError(
+                f"{self._name} cannot draw itself here ({error!r:.200}). "
+                "It needs OpenGL and a display, such as the one that xvfb-run provides."
+            ) from error
+
+    def _close_viewer(self) -> None:
+        if self._world.viewer is not None:
+            self._world.viewer.close()
+            self._world.viewer = None
+
+    def close(self) -> None:
+        self._close_viewer()
+
+
+def _scenario_class(task: str) -> Any:
+    vmas = require("vmas", "envs")
+    if is_file(task):
+        return load_object(f"{task}:Scenario")
+    try:
+        return import_module("vmas.make_env").scenarios.load(f"{task}.py").Scenario
+    except (AssertionError, AttributeError):
+        raise unknown("VMAS scenario", task, [*vmas.scenarios, *vmas.mpe_scenarios]) from None
+
+
+def _keywords_of(scenario: type) -> list[str]:
+    """Scenarios pop their options from `kwargs`, so only their source lists them."""
+    found: list[str] = []
+    for method in vars(scenario).values():
+        with suppress(TypeError, OSError):
+            found += re.findall(r"kwargs\.(?:pop|get)\(\s*[\"'](\w+)", inspect.getsource(method))
+    return found
+
+
+def _flat(value: Any) -> np.ndarray:
+    """A tensor [B, ...], or a dictionary of them, as [B, K]."""
+    if isinstance(value, Mapping):
+        return np.hstack([_flat(value[key]) for key in sorted(value)])
+    return value.numpy().reshape(len(value), -1)

@@ -1,0 +1,1 @@
+"""StarCraft II itself, through the upstream `smac` and `smacv2` packages."""
