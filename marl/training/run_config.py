@@ -42,6 +42,8 @@ ADJUSTABLE = frozenset(
         "wandb_project",
         "env.workers",
         "env.worker_timeout",
+        "env.max_failures",
+        "env.save_replays",
     }
 )
 """Settings that say how long or where a run goes on, and so may change when it is continued."""

@@ -17,6 +17,18 @@ def seed_globals(seed: int, step: int) -> None:
         torch.default_generator.manual_seed(key ^ 0x27D4EB2F)
 
 
+def globals_touched(seed: int, step: int) -> bool:
+    """Whether anything has used the global generators since `seed_globals(seed, step)`."""
+    found = _next_draws()
+    seed_globals(seed, step)
+    return found != _next_draws()
+
+
+def _next_draws() -> tuple[float, ...]:
+    torch = sys.modules.get("torch")
+    return random.random(), np.random.random(), torch.rand(()).item() if torch else 0.0
+
+
 @contextmanager
 def globals_preserved() -> Iterator[None]:
     """Leave the caller's global generators as they were."""

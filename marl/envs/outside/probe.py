@@ -9,7 +9,8 @@ from statistics import median
 import numpy as np
 
 from marl.envs.outside.actions import random_actions
-from marl.envs.outside.copies import Copies, Plan, encode_state, is_per_agent, thumbnails
+from marl.envs.outside.copies import Copies, Copy, Plan, encode_state, is_per_agent, thumbnails
+from marl.envs.outside.generators import globals_touched
 from marl.envs.outside.goals import DictGoals, goal_reader
 from marl.envs.outside.observations import Image, as_array
 from marl.envs.outside.options import MAX_TIME_LIMIT, package_versions
@@ -35,6 +36,7 @@ class Trials:
     rewards: list[np.ndarray] = field(default_factory=list)
     info_keys: set[str] = field(default_factory=set)
     per_agent: bool = False
+    uses_globals: bool = False
     state: np.ndarray | None = None
     no_state: str = ""
     state_is_obs: bool = True
@@ -51,8 +53,14 @@ class Prober(Copies):
         self._notes = list(self._source.notes)
         options, limit = self.recipe.options, self._declared_limit()
         self.plan = Plan(self._trial_spec(limit or TRIAL_STEPS + 1))
+        self._playing = True
         self._play(limit)
-        trials = self._trials
+        self._playing, trials = False, self._trials
+        if trials.uses_globals:
+            self._notes.append(
+                "Warning: The environment uses a global random generator, so its own seed may "
+                "not determine an episode. marl seeds those generators at every step instead."
+            )
         if options.team is None and trials.per_agent:
             refuse_opposed_rewards(self.layout.agents, np.array(trials.rewards))
         horizon = limit or self._observed_limit()
@@ -131,6 +139,11 @@ class Prober(Copies):
             enough = TRIAL_STEPS // 4 if self._goal_reader else ENOUGH_STEPS
             if sum(trials.lengths) >= enough and (limit or trials.timeouts.count(length) > 1):
                 return
+
+    def _show(self, copy: Copy, frame: Frame, row: int) -> None:
+        super()._show(copy, frame, row)
+        if self._playing:
+            self._trials.uses_globals |= globals_touched(copy.seed, copy.steps)
 
     def _look(self, step: Step) -> None:
         trials, copy = self._trials, self.copies[0]
@@ -267,5 +280,5 @@ def resolve_win_key(wanted: str | None, seen: Collection[str], notes: list[str])
     elif difflib.get_close_matches(wanted, seen, cutoff=0.75):
         raise unknown("env.win_key", wanted, sorted(seen))
     else:
-        notes.append(f"Warning: no trial episode had info[{wanted!r}]; without it none is won.")
+        notes.append(f"Warning: No trial episode had info[{wanted!r}]; without it none is won.")
     return wanted

@@ -1,6 +1,7 @@
 """Several StarCraft II games as one batch, each in a worker that is replaced when it fails."""
 
 import logging
+import sys
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from marl.envs.base import BatchedEnv
 from marl.envs.outside.layout import empty_step, explain, find_non_finite
 from marl.envs.outside.options import recorded, split_options
 from marl.envs.starcraft.game import CannotImport, Crashed, Game, GameOptions, View
-from marl.envs.starcraft.installation import game_problems, package_problem, report
+from marl.envs.starcraft.installation import game_folder, game_problems, package_problem, report
 from marl.envs.workers import Worker, WorkerLost, usable_cores
 from marl.errors import RunError, UserError
 from marl.settings import merged
@@ -23,6 +24,7 @@ from marl.spec import ActionSpec, EnvSpec, Step
 MAX_AUTO_GAMES = 4
 STATS = ("dead_allies", "dead_enemies")
 _log = logging.getLogger(__name__)
+_tried: dict[str, tuple[View, int, dict[str, str]]] = {}
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,10 @@ class StarCraftEnv(BatchedEnv):
         self.max_batch = auto if options.workers == "auto" else options.workers
         self._slots = [Slot() for _ in range(self.max_batch)]
         self._replay_folder = Path("replays").resolve()
-        view, limit, self.versions = self._try_out()
+        set_up = repr((scenario.package, self._keywords, game_folder(), sys.path))
+        if set_up not in _tried:  # a run builds its environment several times
+            _tried[set_up] = self._try_out()
+        view, limit, self.versions = _tried[set_up]
         self.spec = _spec(scenario.name, view, limit, self._keywords)
         self.notes = (
             f"StarCraft II {self.versions['starcraft2']}, up to {self.max_batch} games at once.",
