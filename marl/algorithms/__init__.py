@@ -19,6 +19,8 @@ ALGORITHMS = {
     "qtran_alt": "marl.algorithms.q_learning.qtran",
     "cwqmix": "marl.algorithms.q_learning.weighted_qmix",
     "owqmix": "marl.algorithms.q_learning.weighted_qmix",
+    "mappo": "marl.algorithms.ppo.recipes",
+    "ippo": "marl.algorithms.ppo.recipes",
 }
 ALIASES = {"qplex": "dmaq", "qtran": "qtran_base"}
 

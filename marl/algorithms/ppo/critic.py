@@ -1,0 +1,88 @@
+"""The value function: what it sees, and the scale on which it answers."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from marl.batch import Batch
+from marl.networks.agent import AgentNetwork, NetworkConfig
+from marl.spec import EnvSpec
+
+CriticInput = Literal["obs", "state", "state_and_obs"]
+SMALLEST_VARIANCE = 1e-10
+
+
+class Critic(nn.Module):
+    """An agent network with one output, which is shown other inputs than the actors'.
+
+    The state alone gives one value for the team, so K = 1. Otherwise each agent has its own
+    value of the team's return, also after its death, and K = N.
+    """
+
+    def __init__(self, config: NetworkConfig, spec: EnvSpec, sees: CriticInput) -> None:
+        super().__init__()
+        self.spec, self.sees = spec, sees
+        self.n_values = 1 if sees == "state" else spec.n_agents
+        # Such a state already holds the observation, and an image cannot be joined to a vector.
+        self.adds_obs = sees == "state_and_obs" and not (spec.state_is_obs or spec.image)
+        width, image = spec.obs_dim, spec.image
+        if sees != "obs":
+            width, image = spec.state_dim + self.adds_obs * spec.obs_dim, None
+            if spec.image and spec.state_is_obs:
+                image = (*spec.image[:2], spec.n_agents * spec.image[2])
+        roles = () if sees == "state" else spec.roles
+        seen = replace(spec, n_agents=self.n_values, obs_dim=width, image=image, roles=roles)
+        own = {"previous_action": False, "score_targets": False, "agent_id": self.n_values > 1}
+        self.network = AgentNetwork(config.model_copy(update=own), seen, n_outputs=1)
+
+    def view(self, batch: Batch) -> Batch:
+        """Return the batch with the critic's inputs in place of the observations."""
+        inputs = batch.obs
+        if self.sees != "obs":
+            state = batch.state
+            if image := self.network.spec.image:  # the agents' images become channels of one
+                state = state.view(len(state), self.spec.n_agents, image[0] * image[1], -1)
+                state = state.transpose(1, 2).flatten(1)
+            inputs = state[:, None].expand(-1, self.n_values, -1)
+            if self.adds_obs:
+                inputs = torch.cat([inputs, batch.obs], dim=-1)
+        alive = batch.alive.new_ones(inputs.shape[:2])
+        host_alive = np.ones(alive.shape, bool)
+        return replace(batch, obs=inputs, alive=alive, host_alive=host_alive, cache={})
+
+    def forward(self, view: Batch) -> Tensor:
+        """Return normalised values [F, K] for what `view` gave."""
+        return self.network(view)[..., 0]
+
+
+class ReturnScale(nn.Module):
+    """The running mean and variance of returns, in which every rollout counts the same."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name, start in (("count", 0.0), ("mean", 0.0), ("variance", 1.0)):
+            self.register_buffer(name, torch.tensor(start, dtype=torch.float64))
+
+    @property
+    def std(self) -> Tensor:
+        return self.variance.clamp(min=SMALLEST_VARIANCE).sqrt()
+
+    def update(self, returns: Tensor) -> None:
+        variance, mean = torch.var_mean(returns.double(), correction=0)
+        self.count += 1
+        share, shift = 1 / self.count, mean - self.mean
+        self.mean += share * shift
+        self.variance.lerp_(variance + (1 - share) * shift.square(), share)
+
+    def normalise(self, returns: Tensor) -> Tensor:
+        return (returns - self.mean) / self.std
+
+    def denormalise(self, values: Tensor) -> Tensor:
+        return values * self.std + self.mean

@@ -1,0 +1,73 @@
+"""Settings for MAPPO and IPPO, as rules from the task."""
+
+from typing import Any
+
+from marl.algorithms.base import Preset
+from marl.spec import EnvSpec
+
+
+def fast(spec: EnvSpec) -> dict[str, Any]:
+    """For cheap environments, where time goes to learning: few passes over fresh episodes."""
+    return {
+        "steps": 1_000_000,
+        "n_envs": 32,
+        "eval_every": 20_000,
+        "score_targets": spec.targets is not None,
+        "lr": 3e-3,
+        "epochs": 2,
+        "minibatches": 2,
+        "value_clip": None,
+        "initial_std": 0.5,
+    }
+
+
+def general(spec: EnvSpec) -> dict[str, Any]:
+    """For outside environments, whose inputs may have any scale and whose steps cost more."""
+    return {
+        "steps": 1_000_000,
+        "n_envs": 8,
+        "eval_every": 10_000,
+        "layer_norm": True,
+        "lr": 1e-3,
+        "epochs": 5,
+        "minibatches": 2,
+        "value_clip": None,
+        "initial_std": 0.5,
+    }
+
+
+def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
+    """For slow environments such as StarCraft II: a pass costs far less than an episode."""
+    return {
+        "steps": 2_000_000,
+        "n_envs": 16,
+        "eval_every": 10_000,
+        "confirm_episodes": 32,
+        "score_targets": spec.targets is not None,
+        "lr": 1e-3,
+        "epochs": 10,
+        "minibatches": 2,
+        "value_clip": None,
+        "initial_std": 0.5,
+    }
+
+
+def paper(spec: EnvSpec) -> dict[str, Any]:
+    """marlbenchmark/on-policy. The remaining values are `PPOConfig`'s defaults."""
+    # The authors collect 3,200 steps per update. A battle lasts about half its time limit.
+    usual_length = spec.horizon / 2 if spec.targets else spec.horizon
+    return {
+        "steps": 10_000_000,
+        "n_envs": max(8, round(3200 / usual_length)),
+        "eval_every": 80_000,
+        "layers": 2,
+        "layer_norm": True,
+        "previous_action": False,
+        "critic_recurrent": True,
+        "bootstrap_timeouts": False,
+    }
+
+
+PRESETS: dict[str, Preset] = {
+    rule.__name__: rule for rule in (fast, general, sample_efficient, paper)
+}
