@@ -22,6 +22,7 @@ from marl.networks.agent import NetworkConfig
 from marl.settings import flattened, merged, nested, refuse_unknown, validate
 from marl.spec import EnvSpec, Task
 from marl.training.folder import RunFolder
+from marl.training.loggers import require_loggers
 from marl.training.policies import check_fit, load_policy
 from marl.training.process import choose_device, memory_limit
 from marl.training.run_config import ADJUSTABLE, RunConfig
@@ -98,6 +99,7 @@ def plan_run(
         if run.stop_at_win_rate is not None and not probe.spec.has_wins:
             raise UserError("This task has no wins to stop at. Use --stop-at-return.")
         choose_device(run.device)
+        require_loggers(run)
 
         changed = {} if preset == probe.default_preset else {"preset": preset}
         changed |= _changed_options(env, options, probe)

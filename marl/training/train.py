@@ -14,6 +14,7 @@ from marl.envs import EnvName, describe_env
 from marl.errors import RunError
 from marl.training.collect import Collector
 from marl.training.folder import RunFolder
+from marl.training.loggers import make_loggers
 from marl.training.plan import Plan, plan_run
 from marl.training.policies import load_policy
 from marl.training.process import (
@@ -90,7 +91,8 @@ def train(
 
 def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
     """Carry out a plan. Ctrl-C and SIGTERM save the run and then take their usual course."""
-    folder, signals, observers = RunFolder(plan.out), Signals(), list(observers)
+    folder, signals = RunFolder(plan.out), Signals()
+    observers = [*observers, *make_loggers(plan.run, plan.out, plan.settings())]
 
     def say(message: str) -> None:
         for observer in observers:
