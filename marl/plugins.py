@@ -11,6 +11,9 @@ from typing import Any
 
 from marl.errors import UserError, unknown
 
+RELOCATED: dict[str, str] = {}
+"""On a cluster's node: where the copy of each plug-in file lies, by the name that users gave."""
+
 
 def split_reference(reference: str) -> tuple[str, str]:
     """Split at the last colon, so that a Windows drive letter stays in the path."""
@@ -29,7 +32,11 @@ def load_object(reference: str) -> Any:
     """Return the object that `reference` names."""
     source, name = split_reference(reference)
     try:
-        module = _load_file(Path(source)) if is_file(source) else _load_module(source)
+        module = (
+            _load_file(Path(RELOCATED.get(source, source)))
+            if is_file(source)
+            else _load_module(source)
+        )
     except UserError:
         raise
     except Exception as error:

@@ -153,6 +153,8 @@ class Worker:
 
 
 def usable_cores() -> int:
+    if share := os.environ.get("MARL_CORES"):  # a sweep gives each run its share
+        return int(share)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -9,15 +9,20 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from types import FrameType
+from typing import TYPE_CHECKING
 
 import psutil
-import torch
 from threadpoolctl import threadpool_limits
 
 from marl.errors import UserError
 
+if TYPE_CHECKING:
+    import torch  # imported late below, so that a sweep's own process does without it
 
-def choose_device(name: str) -> torch.device:
+
+def choose_device(name: str) -> "torch.device":
+    import torch
+
     if name != "cpu" and torch.cuda.is_available():
         return torch.device("cuda")
     if name == "cuda":
@@ -41,6 +46,8 @@ def memory_limit() -> int:
 @contextmanager
 def isolated_torch(threads: int) -> Iterator[None]:
     """Use `threads` threads, and give the caller back its own settings and generator."""
+    import torch
+
     import_module("scipy.linalg.cython_blas")  # numba's BLAS must be loaded to be limited
     previous = torch.get_num_threads()
     with threadpool_limits(1, user_api="blas"), torch.random.fork_rng(devices=[]):
