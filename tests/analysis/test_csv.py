@@ -13,6 +13,8 @@ SAVED = {
     "sep line": "sep=;\nsteps;win_rate\n0;0\n5000;0.125\n1000000;0.5\n",
     "decorated": "Trial 3,,\n,,\n,steps,win_rate\n,0,0\n,,\n,5000,.125\n,1e6,.5\n,Total,0.625\nEnd",
     "pandas": ",steps,win_rate\n0,1000000.0,0.5\n1,5000.0,0.125\n2,70.0,\n3,0.0,0\n",
+    "units and inf": "steps,win_rate\n(count),(share)\n0,0\n9,inf\n5000,0.125\n1000000,0.5\n",
+    "slips": "alg,steps,win_rate\nmine,0,0\nMine,5000,0.125\nmine.,\uff11000000,0.5\n",
     "spaces": "# steps win_rate\n0 0\n5000  0.125\n1000000 0.5\n",
 }
 
@@ -47,6 +49,7 @@ def test_windows_encodings(tmp_path, encoding):
         ("steps,return\n0,1\n,2\n", "Line 3 has no value"),
         ("seed,steps,return\n1,0,1\n,5,2\n", "Line 3 has no seed"),
         ("steps,return\n", "no rows"),
+        ("steps,win_rate\n1,0.2\n2,3\n3,0.4\n", "outside 0 to 1"),
     ],
 )
 def test_doubtful_files_are_refused(tmp_path, text, message):

@@ -24,7 +24,8 @@ def read_marl_eval(path: Path, content: Any) -> list[Run | Skipped]:
     # Mava logs percentages. It is known by its name for the return, since a run that never
     # wins more than 1% of its games cannot be told by its values.
     percent = any(
-        "mean_episode_return" in point or _mean(point.get("win_rate")) > 1 for point in points
+        "mean_episode_return" in point or 1 < _mean(point.get("win_rate")) <= 100
+        for point in points
     )
     found: list[Run | Skipped] = []
     for (family, task, alg, name), entry in entries:

@@ -80,11 +80,17 @@ def read_csv(path: Path, request: Request, named: bool) -> list[Run]:
             if metric.endswith("win_rate"):
                 in_cells = any(cell.endswith("%") for cell in cells.get(key, ()))
                 stated = "%" in title or "percent" in title.lower()
-                if not in_cells and (stated or np.any(column > 1)):
+                if not in_cells and (stated or _looks_like_percentages(column)):
                     values = values / 100
                     run.notes += [] if stated else [f"Its {metric} was read as a percentage."]
             run.add(metric, x[keep], values, None if clock is None else clock[keep])
     return list(runs.values())
+
+
+def _looks_like_percentages(rates: np.ndarray) -> bool:
+    """Most must exceed 1, so that one mistyped rate does not shrink all the others."""
+    positive = rates[np.isfinite(rates) & (rates > 0)]
+    return bool(2 * (positive > 1).sum() > len(positive))
 
 
 def _key(title: str) -> str:
@@ -120,6 +126,8 @@ def _split(rows: list[Row]) -> tuple[list[str], list[Row]]:
         names = ["value"] if width == 2 else [f"column {n}" for n in range(2, width + 1)]
         header = ["column 1", *names]
     body = [row for row in body if row.cells != header]
+    if body and not any(character.isdigit() for character in "".join(body[0].cells)):
+        body = body[1:]  # a row of units
     while body and not any(map(is_number, body[-1].cells)):
         body.pop()
     return header, [
@@ -163,7 +171,8 @@ def _rows_by_run(
             raise UserError(f"Line {lines[column.index('')]} has no {name}. Fill in every row.")
         if role == "seed":
             column = [re.sub(r"^'?\+?0*(\d+)([.,]0*)?$", r"\1", cell) for cell in column]
-        columns.append(column)
+        spellings: dict[str, str] = {}  # "QMIX" and "qmix." are slips for the first one seen
+        columns.append([spellings.setdefault(c.casefold().rstrip("."), c) for c in column])
     members: dict[tuple[str, ...], list[int]] = {}
     for index, identity in enumerate(zip(*columns, strict=True)):
         members.setdefault(identity, []).append(index)

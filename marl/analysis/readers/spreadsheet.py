@@ -19,6 +19,7 @@ MAX_CSV_BYTES = 32 * 2**20
 MAX_COLUMNS = 2000
 
 _MISSING = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _NUMBER = {
     decimal: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019_]\d{{2,3}})*[{group} '\u2019_]\d{{3}})"
@@ -77,6 +78,7 @@ def _fit(sample: str, delimiter: str) -> bool:
 def _tidy(cell: str) -> str:
     if not cell.isascii():
         cell = unicodedata.normalize("NFC", re.sub("[\u200b\u200e\u200f\ufeff]", "", cell))
+        cell = cell.translate(_FULL_WIDTH)
     cell = " ".join(cell.split())
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
 
