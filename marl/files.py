@@ -164,3 +164,12 @@ def write_atomic(path: Path, data: bytes | str, durable: bool = False) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def check_output(path: Path, *suffixes: str) -> None:
+    """Raise a UserError, before any work, unless a file of one of these kinds can go at `path`."""
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise UserError(f"Cannot write {path}: name a file that ends in {', '.join(suffixes)}.")
+    existing = next(folder for folder in path.absolute().parents if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise UserError(f"Cannot write {path}: {existing} is not a folder that can be written.")
