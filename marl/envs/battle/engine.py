@@ -1,0 +1,107 @@
+"""The compiled entry points, and the order in which the rules apply within a game loop."""
+
+from typing import Any
+
+import numpy as np
+
+from marl.envs.battle import combat, enemy, movement, outcome
+from marl.envs.battle.encode import take_snapshot
+from marl.envs.battle.orders import command_agents
+from marl.envs.battle.records import ENEMY, IDLE, NOBODY, kernel, rule
+from marl.envs.battle.spawn import create_units
+
+REVISION = "1"
+"""Raise this with any change that alters an episode: runs record it."""
+
+ALL_LEGAL = -1
+
+
+@rule
+def _run_loop(world: Any, routes: np.ndarray, battle: Any, units: np.ndarray) -> None:
+    """One sixteenth of a game second. Units act one after another, then all move."""
+    for entry in units:
+        i = np.int64(entry.turn)
+        unit = units[i]
+        if unit.health > 0:
+            combat.recover(unit)
+            if unit.side == ENEMY:
+                enemy.think(world, battle, units, unit)
+            unit.planted = unit.target != NOBODY and combat.engage(battle, units, unit)
+            if unit.planted or (unit.order == IDLE and unit.target == NOBODY):
+                unit.pace = 0.0
+            else:
+                movement.plan_walk(routes, units, unit)
+        if unit.shot_target != NOBODY:
+            combat.advance_shot(units, i)
+    movement.move_units(world, units)
+    battle.loop += 1
+
+
+@kernel
+def create_battles(
+    worlds: np.ndarray,
+    battles: np.ndarray,
+    units: np.ndarray,
+    rosters: np.ndarray,
+    templates: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    """Create the units [B, U] that rosters [B, U] ask for."""
+    world = worlds[0]
+    for b in range(len(battles)):
+        create_units(world, battles[b], units[b], rosters[b], templates, offsets)
+        enemy.start_script(world, battles[b], units[b])
+        battles[b].max_reward = outcome.max_reward(world, units[b])
+
+
+@kernel
+def play(
+    worlds: np.ndarray,
+    routes: np.ndarray,
+    actions: np.ndarray,
+    active: np.ndarray,
+    battles: np.ndarray,
+    units: np.ndarray,
+    snapshots: np.ndarray,
+    rewards: np.ndarray,
+    endings: np.ndarray,
+    dead: np.ndarray,
+) -> None:
+    """Play a step of each active battle, or the loop before its first frame if it is new.
+
+    endings [B, 3] says terminated, truncated and won; dead [B, 2] counts allies and enemies.
+    """
+    world = worlds[0]
+    for b in range(len(battles)):
+        if not active[b]:
+            continue
+        battle, started = battles[b], battles[b].loop > 0
+        if started:
+            command_agents(world, units[b], actions[b])
+        for _ in range(world.step_mul if started else 1):
+            _run_loop(world, routes, battle, units[b])
+        if started:
+            battle.steps += 1
+            reward, result, allies, enemies = outcome.judge(world, battle, units[b], snapshots[b])
+            rewards[b], dead[b, 0], dead[b, 1] = reward, allies, enemies
+            battle.over = result != outcome.RUNNING
+            endings[b, 0] = battle.over and result != outcome.TIMED_OUT
+            endings[b, 1] = result == outcome.TIMED_OUT
+            endings[b, 2] = result == outcome.WON
+        take_snapshot(units[b], snapshots[b])
+
+
+@kernel
+def first_illegal(
+    actions: np.ndarray, active: np.ndarray, battles: np.ndarray, avail: np.ndarray, anything: bool
+) -> int:
+    """The flat index of the first action [B, N] that cannot be taken, or ALL_LEGAL."""
+    n_battles, n_agents, n_actions = avail.shape
+    for b in range(n_battles):
+        for i in range(n_agents if active[b] else 0):
+            action = actions[b, i]
+            if battles[b].over or not (
+                anything or (0 <= action < n_actions and avail[b, i, action])
+            ):
+                return b * n_agents + i
+    return ALL_LEGAL

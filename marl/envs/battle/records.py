@@ -1,0 +1,102 @@
+"""The records that the compiled rules work on. Time is in game loops, 16 to a game second."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from marl.compiled import jit
+from marl.envs.battle.maps import MAP_SIZE
+
+# Nothing compiled here allocates, so reference counting can go, which halves run and compile time.
+kernel = partial(jit, _nrt=False, no_cfunc_wrapper=True)
+"""Compiles a function that Python calls."""
+rule = partial(kernel, no_cpython_wrapper=True)
+"""Compiles a function that only compiled code may call."""
+
+LOOPS_PER_SECOND = 16
+MAX_KINDS = 16
+NOBODY = -1
+ALLY, ENEMY = 0, 1
+GROUND, CLIFFS, AIR = 0, 1, 2  # layers: a unit collides only within its own
+DIRECT, BLAST, BEAM, HEALER = 0, 1, 2, 3  # weapon styles
+IDLE, MOVE, ATTACK, ADVANCE = 0, 1, 2, 3  # orders; a healer's ATTACK heals, ADVANCE is attack-move
+STAND, ATTACK_MOVE, ATTACK_GROUP, HUNT = 0, 1, 2, 3  # the enemy's scripts
+NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6  # actions
+NORTH_SOUTH_EAST_WEST = ((0.0, 1.0), (0.0, -1.0), (1.0, 0.0), (-1.0, 0.0))
+
+
+def _record(*sections: tuple[Any, str]) -> np.dtype:
+    fields = [(name, kind) for kind, names in sections for name in names.split()]
+    return np.dtype(fields, align=True)
+
+
+UNIT = _record(
+    # Body
+    ("f8", "x y radius health shield energy"),
+    ("f8", "facing_x facing_y"),
+    ("f8", "step_x step_y pace"),  # this loop's walk, and its length
+    ("i2", "kind side layer calm"),  # calm: loops since the last damage
+    ("?", "planted"),  # standing to attack, so that others must go round
+    ("i1", "detour"),  # the side on which it is passing an obstacle: 1 left, -1 right
+    ("i2", "turn"),  # entry k names the unit that acts k-th in a loop
+    # Orders
+    ("i2", "order target action locked"),  # locked: the heuristic's target
+    ("i2", "provoker help_wait"),  # who last hurt it or a neighbour; loops until it may call again
+    ("f8", "goal_x goal_y"),
+    # Weapon. A shot lands before the next is fired, so each unit carries its own.
+    ("f8", "cooldown shot_x shot_y sweep_x sweep_y"),
+    ("i2", "winding recovery shot_target shot_age"),
+    # Figures of its type
+    ("f8", "speed acceleration footprint max_health max_shield armour"),
+    ("f8", "health_regen shield_regen energy_regen max_energy"),
+    ("f8", "damage bonus period range slop scan missile_speed splash"),
+    ("i2", "shield_delay style strikes wind_up backswing"),
+    ("i2", "attributes bonus_against planes hits_planes"),  # bit sets
+)
+
+BATTLE = _record(("u8", "random"), ("f8", "max_reward"), ("i4", "steps loop"), ("?", "over"))
+
+SNAPSHOT = _record(("f4", "x y health shield charge"), ("i2", "kind action"))
+"""All that SMAC shows of a unit. `charge` is the cooldown, or a healer's energy."""
+
+PLACEMENT = _record(("f8", "x y"), ("i8", "kind"))
+"""A request to create a unit at, or as near as possible to, a point."""
+
+WORLD = _record(
+    ("i8", "n_agents n_enemies episode_limit step_mul script type_bits"),
+    ("f8", "move_amount attack_x0 attack_y0 attack_x1 attack_y1"),
+    ("f8", "reward_death_value reward_win reward_defeat reward_negative_scale reward_scale_rate"),
+    ("?", "reward_sparse reward_only_positive reward_scale"),
+    ("?", "v2 medivac_rules heuristic state_last_action"),
+    (("i8", 2), "shield_bits"),  # by side
+    (("i8", (2, MAX_KINDS)), "type_index"),  # by side and kind
+    (("f8", MAX_KINDS), "sight shoot_range per_charge per_health per_shield"),
+    (("u1", MAX_KINDS), "heals"),
+    (("u1", (3, MAP_SIZE, MAP_SIZE)), "pathable near_wall"),  # by layer, x and y
+)
+"""What all battles of an environment share."""
+
+
+@rule
+def uniform(battle: Any) -> float:
+    """Draw from [0, 1) with the battle's own generator (SplitMix64)."""
+    battle.random += np.uint64(0x9E3779B97F4A7C15)
+    bits = battle.random
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@rule
+def gap(a: Any, b: Any) -> float:
+    """The distance between two units' edges, by which weapons and scans measure."""
+    dx, dy = a.x - b.x, a.y - b.y
+    return math.sqrt(dx * dx + dy * dy) - a.radius - b.radius
+
+
+@rule
+def cell(coordinate: float) -> int:
+    """The row or column that holds a coordinate. Off the map, it wraps into the closed border."""
+    return int(coordinate) & (MAP_SIZE - 1)
