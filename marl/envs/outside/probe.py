@@ -164,8 +164,8 @@ class Prober(Copies):
         trials = self._trials
         if trials.state is None:
             try:
-                state = self._source.state()
-                trials.state = as_array(state, np.shape(state), "state")
+                state = np.array(self._source.state())  # a view may lock a pygame surface
+                trials.state = as_array(state, state.shape, "state")
             except Exception as error:
                 absent = not callable(self._source.find("state")) or isinstance(
                     error, NotImplementedError
