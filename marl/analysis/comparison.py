@@ -16,7 +16,7 @@ from marl.analysis.grouping import Panel
 from marl.analysis.runs import Run, Skipped
 from marl.analysis.scores import AcrossTasks, across_tasks, group_score
 from marl.errors import UserError
-from marl.files import write_atomic
+from marl.files import check_output, write_atomic
 
 if TYPE_CHECKING:
     import pandas
@@ -29,8 +29,7 @@ OUTPUTS = (*FIGURES, ".csv", ".md", ".tex", ".json")
 def output_path(path: str | os.PathLike[str]) -> Path:
     """Check that `Comparison.save` can write to `path`."""
     path = Path(path).expanduser()
-    if path.suffix.lower() not in OUTPUTS or path.is_dir():
-        raise UserError(f"Cannot write {path}: name a file that ends in {', '.join(OUTPUTS)}.")
+    check_output(path, *OUTPUTS)
     return path
 
 

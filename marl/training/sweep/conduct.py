@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from marl.errors import RunError, UserError
+from marl.files import check_output
 from marl.settings import Config, validate
 from marl.training.process import Interrupted, Signals
 from marl.training.sweep.board import Board
@@ -86,11 +87,7 @@ class Sweep:
         self.root = Path(out or folder or "results").expanduser()
         if place.ray is not None:
             self.root = Path(os.path.abspath(self.root))
-        existing = next(path for path in (self.root, *self.root.parents) if path.exists())
-        if not existing.is_dir() or not os.access(existing, os.W_OK):
-            raise UserError(
-                f"{existing} is not a folder that can be written. Choose another --out."
-            )
+        check_output(self.root / OUTPUTS[0], ".png")
         self.jobs: list[Job] = []
 
     def run(self, quiet: bool = False, train: bool = True) -> None:

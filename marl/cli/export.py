@@ -1,0 +1,28 @@
+"""`marl export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def command(
+    policy: Annotated[str, Argument(help="A run folder, a policy file or a PyMARL agent.th.")],
+    out: Annotated[Path, Option(help="The model to write.")] = Path("policy.onnx"),
+    env: Annotated[str | None, Option(help="The task, which an agent.th does not record.")] = None,
+) -> None:
+    """Write a policy as ONNX, with explicit memory and mask inputs."""
+    from marl.training.export import export
+
+    exported = export(policy, out.expanduser(), env)
+    spec = exported.spec
+
+    def shape(*sizes: int) -> str:
+        return str(["teams", spec.n_agents, *sizes]).replace("'", "")
+
+    print(f"Wrote {out}")
+    print(f"  in   obs          float32 {shape(spec.obs_dim)}")
+    print(f"  in   avail        bool    {shape(spec.n_actions)}")
+    print(f"  in   memory       float32 {shape(exported.memory_dim)}, zeros when an episode starts")
+    print(f"  out  actions      {spec.actions.dtype.__name__:<7} {shape(*spec.actions.shape)}")
+    print(f"  out  next_memory  float32 {shape(exported.memory_dim)}")
