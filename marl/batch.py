@@ -176,7 +176,7 @@ def encode_actions(actions: Tensor, spec: ActionSpec) -> Tensor:
     else:
         slots = slots + torch.tensor([0, *spec.choices[:-1]], device=slots.device).cumsum(0)
     encoded = torch.zeros(*slots.shape[:-1], spec.width, device=slots.device)
-    return encoded.scatter(-1, slots, 1.0)
+    return encoded.scatter_(-1, slots, 1.0)
 
 
 def following(values: Tensor) -> Tensor:

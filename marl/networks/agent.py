@@ -11,6 +11,7 @@ from marl.batch import Batch, to_tensor
 from marl.errors import UserError
 from marl.networks.encoders import ImageEncoder, mlp
 from marl.networks.gru import GRU
+from marl.networks.layers import add_target_scores
 from marl.networks.packing import pack
 from marl.settings import Config
 from marl.spec import EnvSpec
@@ -58,14 +59,10 @@ class Tower(nn.Module):
     def decode(self, features: Tensor, inputs: Tensor) -> Tensor:
         """Map features [R, H] to outputs [R, K]."""
         outputs = self.head(features)
-        if not (layout := self.targets):
+        if not self.targets:
             return outputs
         # The agent says what it looks for, such as low health, and every enemy is rated by it.
-        rows = inputs[:, layout.start : layout.start + layout.count * layout.width]
-        rows = rows.reshape(-1, layout.count, layout.width)
-        scores = (rows * self.target_weights(features)[:, None]).sum(dim=-1)
-        after = self.n_outputs - layout.first_action - layout.count
-        return outputs + nn.functional.pad(scores, (layout.first_action, after))
+        return add_target_scores(outputs, self.target_weights(features), inputs, self.targets)
 
 
 class AgentNetwork(nn.Module):

@@ -5,15 +5,15 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from marl.networks.layers import NormReLU
+
 
 def mlp(sizes: list[int], layer_norm: bool = False) -> nn.Sequential:
     """Linear layers through `sizes`, each followed by optional layer norm, and ReLU."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes):
         layers.append(nn.Linear(inputs, outputs))
-        if layer_norm:
-            layers.append(nn.LayerNorm(outputs))
-        layers.append(nn.ReLU(inplace=True))
+        layers.append(NormReLU(outputs) if layer_norm else nn.ReLU(inplace=True))
     return nn.Sequential(*layers)
 
 

@@ -27,20 +27,20 @@ def _sigmoid(x: np.float32) -> np.float32:
 
 
 @jit(fastmath=FUSED)
-def _gate(gate: np.ndarray, recurrent: np.ndarray) -> None:
+def open_gate(gate: np.ndarray, recurrent: np.ndarray) -> None:
     for i in range(gate.size):
         gate[i] = _sigmoid(gate[i] + recurrent[i])
 
 
 @jit(fastmath=FUSED)
-def _candidate(new: np.ndarray, reset: np.ndarray, echo: np.ndarray, bias: np.ndarray) -> None:
+def propose(new: np.ndarray, reset: np.ndarray, echo: np.ndarray, bias: np.ndarray) -> None:
     for i in range(new.size):
         echo[i] += bias[i]
         new[i] = F(2) * _sigmoid(F(2) * (new[i] + reset[i] * echo[i])) - F(1)
 
 
 @jit(fastmath=FUSED)
-def _blend(out: np.ndarray, before: np.ndarray, keep: np.ndarray, new: np.ndarray) -> None:
+def blend(out: np.ndarray, before: np.ndarray, keep: np.ndarray, new: np.ndarray) -> None:
     for i in range(out.size):
         out[i] = new[i] + keep[i] * (before[i] - new[i])
 
@@ -76,10 +76,10 @@ def forward(
             state[i] = source[i] if t else F(0)
         for k in range(2):
             np.dot(before[start:stop], weights[k], scratch[: sizes[t]])
-            _gate(gates[k].ravel()[a:b], scratch.ravel())
+            open_gate(gates[k].ravel()[a:b], scratch.ravel())
         np.dot(before[start:stop], weights[2], echo[start:stop])
-        _candidate(new[a:b], reset[a:b], flat_echo[a:b], bias)
-        _blend(flat_hidden[a:b], state, keep[a:b], new[a:b])
+        propose(new[a:b], reset[a:b], flat_echo[a:b], bias)
+        blend(flat_hidden[a:b], state, keep[a:b], new[a:b])
         start = stop
 
 

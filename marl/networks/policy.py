@@ -106,21 +106,34 @@ class PolicyActor:
         self.policy = policy
 
     def begin(self, n_episodes: int) -> None:
+        from marl.networks.stepping import CompiledStepper  # `Policy` alone needs no compiler
+
         spec, network = self.policy.spec, self.policy.network
         self.memory = network.ids.new_zeros(n_episodes, spec.n_agents, network.memory_dim)
         self.previous = network.ids.new_zeros(n_episodes, spec.n_agents, spec.n_actions)
+        self.ended = np.zeros(n_episodes, bool)
+        compiled = self.memory.device.type == "cpu" and not spec.image
+        self.stepper = CompiledStepper(network, n_episodes) if compiled else None
 
     def choose(self, outputs: Tensor, avail: Tensor) -> Tensor:
         """Turn outputs [B, N, K] into actions, given the mask [B, N, A]."""
         return self.policy.greedy(outputs, avail)
 
     def act(self, step: Step) -> np.ndarray:
-        network, device = self.policy.network, self.memory.device
+        network, avail = self.policy.network, torch.from_numpy(step.avail)
         with torch.inference_mode():
-            obs = to_tensor(step.obs, device).float()
-            outputs, self.memory = network.step(obs, self.previous, self.memory)
-            actions = self.choose(outputs, torch.from_numpy(step.avail).to(device))
-            self.previous = encode_actions(actions, network.spec.actions)
+            if self.stepper:
+                self.ended |= step.terminated | step.truncated
+                playing = np.flatnonzero(~self.ended)
+                outputs = torch.from_numpy(
+                    self.stepper.step(step.obs, self.previous.numpy(), playing)
+                )
+            else:
+                obs, avail = to_tensor(step.obs, self.memory.device), avail.to(self.memory.device)
+                outputs, self.memory = network.step(obs.float(), self.previous, self.memory)
+            actions = self.choose(outputs, avail)
+            if network.config.previous_action:
+                self.previous = encode_actions(actions, network.spec.actions).contiguous()
             return actions.cpu().numpy()
 
 

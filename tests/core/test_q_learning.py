@@ -8,11 +8,19 @@ from marl.algorithms import ALGORITHMS, find_recipe
 from marl.algorithms.base import Progress
 from marl.algorithms.q_learning.core import QConfig
 from marl.mixers.base import MixerContext
+from marl.networks import layers
 from marl.spec import ActionSpec, Step
 from tests.core.plain_q_learning import plain_loss
 from tests.core.samples import SPEC, batch_of, learner, perturb, random_episodes, with_garbage
 
 Q_LEARNERS = [name for name in ALGORITHMS if issubclass(find_recipe(name).config, QConfig)]
+VARIANTS = [
+    {},
+    {"td_lambda": 0.7, "skip_dead": True, "layer_norm": True, "score_targets": True},
+    {"double_q": False, "sharing": "none", "td_lambda": 1.0, "agent_id": False},
+    {"sharing": "role", "skip_dead": True, "layers": 2, "previous_action": False},
+    {"recurrent": False, "skip_dead": True, "td_lambda": 0.3},
+]
 
 
 def gradients(loss, module):
@@ -25,21 +33,14 @@ def flat(module):
 
 
 @pytest.mark.parametrize("alg", ["iql", "vdn", "qmix"])
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {"td_lambda": 0.7, "skip_dead": True, "layer_norm": True, "score_targets": True},
-        {"double_q": False, "sharing": "none", "td_lambda": 1.0, "agent_id": False},
-        {"sharing": "role", "skip_dead": True, "layers": 2, "previous_action": False},
-        {"recurrent": False, "skip_dead": True, "td_lambda": 0.3},
-    ],
-)
-def test_loss_and_gradients_equal_the_plain_padded_loop(alg, settings):
+@pytest.mark.parametrize("settings", VARIANTS)
+def test_loss_and_gradients_equal_the_plain_padded_loop(alg, settings, monkeypatch):
     algorithm, episodes = learner(alg, **settings), random_episodes()
-    perturb(algorithm.target)
+    perturb(algorithm.online)
 
-    fast, plain = algorithm.loss(batch_of(episodes)), plain_loss(algorithm, episodes)
+    plain = plain_loss(algorithm, episodes)  # 18 rows at a time, so by torch's own layers
+    monkeypatch.setattr(layers, "COMPILED_FROM_ROWS", 1)
+    fast = algorithm.loss(batch_of(episodes))
 
     torch.testing.assert_close(fast, plain, rtol=1e-5, atol=1e-6)
     torch.testing.assert_close(
@@ -64,9 +65,10 @@ def test_garbage_in_the_padding_changes_nothing_that_is_learned(alg):
     assert results[0] == results[1]
 
 
-@pytest.mark.parametrize("sharing", ["all", "role", "none"])
-def test_acting_at_full_exploration_reproduces_the_training_unroll(sharing):
-    algorithm = learner(sharing=sharing, score_targets=True)
+@pytest.mark.parametrize("settings", VARIANTS)
+def test_acting_at_full_exploration_reproduces_the_training_unroll(settings):
+    algorithm, never = learner(**settings), np.zeros(4, bool)
+    perturb(algorithm.online)
     episodes = random_episodes(lengths=(6,) * 4)
     actor, seen = algorithm.explorer(Progress(), np.random.default_rng(0)), []
     choose = actor.choose
@@ -75,7 +77,7 @@ def test_acting_at_full_exploration_reproduces_the_training_unroll(sharing):
         seen.clear()
         actor.begin(4)
         for t in range(6):
-            step = Step(episodes.obs[:, t], None, episodes.avail[:, t], *[None] * 4)
+            step = Step(episodes.obs[:, t], None, episodes.avail[:, t], None, None, never, never)
             episodes.actions[:, t] = actor.act(step)
 
     trained = algorithm.online["agents"](batch_of(episodes)).view(4, 7, 3, 5)

@@ -1,0 +1,86 @@
+"""Layers with a compiled CPU path for training. Each one's torch form is its test oracle."""
+
+from dataclasses import astuple
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from marl.spec import TargetLayout
+
+COMPILED_FROM_ROWS = 256
+
+
+def runs_compiled(x: Tensor) -> bool:
+    """Whether the kernels can take x [R, ...]. While exporting, sizes are symbols, not ints."""
+    on_cpu = x.device.type == "cpu" and x.dtype == torch.float32 and x.ndim == 2
+    return on_cpu and isinstance(x.shape[0], int) and x.shape[0] >= COMPILED_FROM_ROWS
+
+
+class NormReLU(nn.LayerNorm):
+    """Layer norm, then ReLU."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if runs_compiled(input):
+            return _CompiledNormReLU.apply(input, self.weight, self.bias)
+        return super().forward(input).relu()
+
+
+class _CompiledNormReLU(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+        from marl.networks import layer_kernels
+
+        normed = x.clone(memory_format=torch.contiguous_format)
+        out, scales = torch.empty_like(normed), x.new_empty(len(x))
+        layer_kernels.norm_relu(*(t.detach().numpy() for t in (normed, gain, bias, out, scales)))
+        ctx.save_for_backward(out, normed, scales, gain)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, ...]:
+        from marl.networks import layer_kernels
+
+        out, *_, gain = ctx.saved_tensors
+        results = (torch.empty_like(out), torch.zeros_like(gain), torch.zeros_like(gain))
+        tensors = (d_out.contiguous(), *ctx.saved_tensors, *results)
+        layer_kernels.norm_relu_backward(*(t.detach().numpy() for t in tensors))
+        return results
+
+
+def add_target_scores(
+    outputs: Tensor, wanted: Tensor, inputs: Tensor, layout: TargetLayout
+) -> Tensor:
+    """Rate each target's row of inputs [R, I] by `wanted` [R, W], and add that to its action."""
+    if runs_compiled(inputs) and not inputs.requires_grad:
+        return _CompiledScores.apply(outputs, wanted, inputs.contiguous(), layout)
+    start, count, width, first = astuple(layout)
+    rows = inputs[:, start : start + count * width].reshape(-1, count, width)
+    scores = (rows * wanted[:, None]).sum(dim=-1)
+    return outputs + nn.functional.pad(scores, (first, outputs.shape[1] - first - count))
+
+
+class _CompiledScores(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, outputs: Tensor, wanted: Tensor, inputs: Tensor, layout: TargetLayout
+    ) -> Tensor:
+        from marl.networks import layer_kernels
+
+        total = outputs.clone()
+        ctx.inputs, ctx.width = inputs.numpy(), layout.width
+        ctx.places = (layout.start, layout.count, layout.first_action)
+        layer_kernels.add_target_scores(
+            total.numpy(), wanted.detach().numpy(), ctx.inputs, *ctx.places
+        )
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, d_total: Tensor) -> tuple[Tensor | None, ...]:
+        from marl.networks import layer_kernels
+
+        d_wanted = d_total.new_zeros(len(d_total), ctx.width)
+        layer_kernels.target_scores_backward(
+            d_total.contiguous().numpy(), d_wanted.numpy(), ctx.inputs, *ctx.places
+        )
+        return d_total, d_wanted, None, None
