@@ -36,8 +36,56 @@ def pymarl2(spec: EnvSpec) -> dict[str, Any]:
     }
 
 
+def is_tiny_game(spec: EnvSpec) -> bool:
+    """Whether the task is like a matrix game: one or two decisions, and nothing else to it."""
+    return spec.horizon <= 2 and not (spec.has_wins or spec.goal_dim)
+
+
+def _tiny_game() -> dict[str, Any]:
+    """Explore uniformly throughout, as the papers do, so that every joint action is valued."""
+    return {
+        "steps": 10_000,
+        "n_envs": 50,
+        "eval_every": 500,
+        "hidden": 32,
+        "recurrent": False,
+        "optimiser": "rmsprop",
+        "lr": 3e-3,
+        "lr_final_share": 0.02,
+        "grad_clip": None,
+        "buffer_episodes": 10_000,
+        "warmup_episodes": 50,
+        "updates_per_episode": 1 / 5,
+        "target_period": 10,
+        "epsilon_end": 1.0,
+    }
+
+
+def _goal_task() -> dict[str, Any]:
+    """Hindsight copies are far off-policy, so targets look one step ahead only."""
+    return {
+        "steps": 100_000,
+        "n_envs": 16,
+        "eval_every": 5000,
+        "previous_action": False,
+        "gamma": 0.95,
+        "lr": 2e-3,
+        "batch_size": 16,
+        "warmup_episodes": 16,
+        "updates_per_episode": 1 / 4,
+        "updates_per_step": 0.005,
+        "target_period": 20,
+        "epsilon_end": 0.1,
+        "epsilon_anneal": 20_000,
+    }
+
+
 def fast(spec: EnvSpec) -> dict[str, Any]:
     """For cheap environments, where time goes to learning: few updates, on fresh data."""
+    if is_tiny_game(spec):
+        return _tiny_game()
+    if spec.goal_dim:
+        return _goal_task()
     return {
         "steps": 300_000,
         "n_envs": 16,
