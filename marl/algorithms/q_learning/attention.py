@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from marl.algorithms.q_learning.presets import PRESETS, pymarl, pymarl2
+from marl.algorithms.q_learning.presets import PRESETS, fast, is_tiny_game, pymarl, pymarl2
 from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
 from marl.mixers.qatten import Qatten
 from marl.mixers.qplex import Dmaq, DmaqQatten
@@ -15,7 +15,15 @@ def _qplex_paper(spec: EnvSpec) -> dict[str, Any]:
     return pymarl(spec) | {"mixer": mixer}
 
 
+def _qplex_fast(spec: EnvSpec) -> dict[str, Any]:
+    if not is_tiny_game(spec):
+        return fast(spec)
+    # Utilities stall in a near tie there. Deep weights and noisy steps get them out of it.
+    return fast(spec) | {"batch_size": 8, "mixer": {"kernel_layers": 3, "hidden": 32}}
+
+
 _QPLEX_PRESETS = PRESETS | {
+    "fast": _qplex_fast,
     "paper": _qplex_paper,
     "pymarl2": adjusted(pymarl2, mixer={"kernel_layers": 2}),
 }

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from marl.algorithms.base import Recipe
 from marl.algorithms.q_learning.core import QLearner, chosen
-from marl.algorithms.q_learning.presets import PRESETS, pymarl
+from marl.algorithms.q_learning.presets import PRESETS, fast, pymarl
 from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
 from marl.batch import Batch
 from marl.mixers.qtran import CounterfactualValues, JointValue
@@ -103,7 +103,10 @@ class QtranAlt(QtranBase):
 
 
 def _recipe(summary: str, mixer: type, learner: type[QLearner], paper_nopt: float) -> Recipe:
-    presets = PRESETS | {"paper": adjusted(pymarl, mixer={"nopt_weight": paper_nopt})}
+    presets = PRESETS | {
+        "fast": adjusted(fast, mixer={"nopt_weight": 1.0}),
+        "paper": adjusted(pymarl, mixer={"nopt_weight": paper_nopt}),
+    }
     return mixer_recipe(summary, mixer, presets, learner)
 
 

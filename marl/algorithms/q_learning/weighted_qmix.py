@@ -1,16 +1,15 @@
 """Weighted QMIX: fit QMIX where it matters for the maximum, to targets from an unrestricted Q*."""
 
 from abc import abstractmethod
-from typing import Any
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from marl.algorithms.base import Recipe
+from marl.algorithms.base import Preset, Recipe
 from marl.algorithms.q_learning.core import QConfig, QLearner, chosen
-from marl.algorithms.q_learning.presets import PRESETS, pymarl
-from marl.algorithms.q_learning.recipes import mixer_recipe
+from marl.algorithms.q_learning.presets import PRESETS, fast, pymarl
+from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
 from marl.batch import Batch
 from marl.mixers.base import MixerContext
 from marl.mixers.central import Central, CentralConfig
@@ -95,8 +94,15 @@ class OptimisticallyWeighted(WeightedQmix):
         return value < returns
 
 
-def _recipe(summary: str, learner: Any) -> Recipe:
-    return mixer_recipe(summary, QMIX, PRESETS | {"paper": pymarl}, learner, WeightedConfig)
+def _for_task(preset: Preset) -> Preset:
+    """Battles punish miscoordination little, and a mild weighting learns them faster."""
+    return lambda spec: {**preset(spec), "alpha": 0.1 if spec.targets is None else 0.5}
+
+
+def _recipe(summary: str, learner: type[WeightedQmix]) -> Recipe:
+    presets = PRESETS | {"fast": adjusted(fast, central_hidden=64), "paper": pymarl}
+    fitted = {name: _for_task(preset) for name, preset in presets.items()}
+    return mixer_recipe(summary, QMIX, fitted, learner, WeightedConfig)
 
 
 cwqmix = _recipe("QMIX, weighted towards actions that may be the best", CentrallyWeighted)
