@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,8 @@ class Algorithm(ABC):
     policy: Policy
     replay: Replay | None = None
     """Saved apart from `state_dict`, so that a checkpoint writes only the new episodes."""
+    versions: Mapping[str, str] = MappingProxyType({})
+    """Versions of any outside code that the algorithm uses, recorded with each run."""
 
     def __init__(self, config: AlgorithmConfig, task: Task, device: torch.device) -> None:
         self.config, self.task, self.spec, self.device = config, task, task.spec, device

@@ -103,8 +103,8 @@ class Recorder:
     def versions(self) -> dict[str, str]:
         own = {"marl": marl.__version__, "python": python_version()}
         libraries = {name: version(name) for name in ("torch", "numpy", "numba")}
-        envs = (self.runner.collector.env, self.runner.evaluator.env)
-        return own | libraries | {k: v for env in envs for k, v in env.versions.items()}
+        users = (self.runner.collector.env, self.runner.evaluator.env, self.runner.algorithm)
+        return own | libraries | {k: v for user in users for k, v in user.versions.items()}
 
     def _write_new_results(self) -> None:
         if len(self.runner.history.rows) > self._rows_written:

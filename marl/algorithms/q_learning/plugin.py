@@ -1,5 +1,10 @@
 """A user's own mixer as an algorithm: `--alg py:FILE_OR_MODULE:CLASS`."""
 
+import hashlib
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -7,6 +12,7 @@ from torch import nn
 from marl.algorithms.base import Recipe
 from marl.algorithms.q_learning.core import QLearner
 from marl.algorithms.q_learning.recipes import mixer_recipe
+from marl.errors import UserError
 from marl.mixers.check import check_trainable, config_class
 from marl.plugins import load_object
 
@@ -16,7 +22,22 @@ class PluginLearner(QLearner):
 
     def build_networks(self) -> dict[str, nn.Module]:
         check_trainable(self.mixer_class, vars(self.config)["mixer"], self.spec)
+        with suppress(OSError, TypeError):  # a class from a notebook has no file
+            source = Path(inspect.getfile(self.mixer_class)).read_bytes()
+            self.versions = {"mixer_file": hashlib.sha256(source).hexdigest()[:12]}
         return super().build_networks()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        saved, now = (
+            [(name, tensor.shape) for name, tensor in weights.items()]
+            for weights in (state["online"], self.online.state_dict())
+        )
+        if saved != now:  # in order, since the optimiser's moments are stored by position
+            raise UserError(
+                f"The layers of {self.mixer_class.__name__} have changed since this run was "
+                "saved. Restore its file, or train in another --out."
+            )
+        super().load_state_dict(state)
 
 
 def recipe(reference: str) -> Recipe:
