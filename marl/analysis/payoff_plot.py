@@ -12,6 +12,7 @@ from matplotlib.patches import Rectangle
 from marl.analysis.text import printable
 from marl.errors import UserError
 
+FRAME = "#F0B000"
 MAX_STATES = 24
 MAX_LABELLED = 12  # cells along a side, beyond which their numbers would overlap
 
@@ -67,5 +68,5 @@ def _draw_table(
             axes.text(column, row, text, color=colour, ha="center", va="center", fontsize=9)
     row, column = divmod(int(np.ravel_multi_index(greedy, table.shape)), matrix.shape[1])
     corner = (column - 0.5, row - 0.5)
-    axes.add_patch(Rectangle(corner, 1, 1, fill=False, lw=2.5, clip_on=False, zorder=3))
+    axes.add_patch(Rectangle(corner, 1, 1, fill=False, ec=FRAME, lw=3, clip_on=False, zorder=3))
     return image
