@@ -14,6 +14,7 @@ from torch import Tensor
 from marl.episodes import Episodes
 from marl.networks.agent import NetworkConfig
 from marl.networks.policy import Actor, Policy
+from marl.networks.scaling import Standardiser
 from marl.replay.buffer import Replay
 from marl.spec import ActionKind, EnvSpec, Task
 
@@ -89,6 +90,13 @@ class Algorithm(ABC):
     @abstractmethod
     def parts(self) -> dict[str, Any]:
         """Name every network, optimiser and counter: objects with the two state_dict methods."""
+
+    def calibrate(self, episodes: Episodes) -> None:
+        """Before learning from a rollout, fit any `Standardiser` that has not been fitted."""
+        for part in self.parts().values() if self.config.standardise else ():
+            for module in part.modules() if isinstance(part, torch.nn.Module) else ():
+                if isinstance(module, Standardiser):
+                    module.fit_once(episodes)
 
     def diagnose(self, episodes: Episodes) -> dict[str, float]:
         """Return figures to log about evaluation episodes, without changing anything."""

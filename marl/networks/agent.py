@@ -13,6 +13,7 @@ from marl.networks.encoders import ImageEncoder, mlp
 from marl.networks.gru import GRU
 from marl.networks.layers import add_target_scores
 from marl.networks.packing import pack
+from marl.networks.scaling import Standardiser
 from marl.settings import Config
 from marl.spec import EnvSpec
 
@@ -22,6 +23,10 @@ class NetworkConfig(Config):
     layers: int = Field(1, gt=0, le=16, description="Feed-forward layers before the GRU or head.")
     recurrent: bool = Field(True, description="Give agents a GRU.")
     layer_norm: bool = Field(False, description="Normalise each feed-forward layer.")
+    standardise: bool = Field(
+        False,
+        description="Centre and shrink observations and mixers' states, by the first rollout.",
+    )
     sharing: Literal["all", "role", "none"] = Field(
         "all", description="Which agents share weights: all, those of one role, or none."
     )
@@ -87,6 +92,8 @@ class AgentNetwork(nn.Module):
             Tower(config, spec, self.n_outputs) for _ in self.groups
         )
         self.ungroup = np.argsort(np.concatenate(self.groups)).tolist()
+        scaled = config.standardise and not spec.image
+        self.scaling = Standardiser("obs", spec.obs_dim) if scaled else None
         self.register_buffer("ids", torch.eye(spec.n_agents), persistent=False)
 
     def step(self, obs: Tensor, previous: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
@@ -118,6 +125,7 @@ class AgentNetwork(nn.Module):
         return self._spread(batch, skip_dead, outputs), self._spread(batch, skip_dead, features)
 
     def _inputs(self, obs: Tensor, previous: Tensor) -> Tensor:
+        obs = self.scaling(obs) if self.scaling else obs
         parts = [obs]
         if self.config.previous_action:
             parts.append(previous)

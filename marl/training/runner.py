@@ -63,6 +63,7 @@ class Runner:
         episodes = self.collector.play(self.algorithm.explorer(progress, rng), seeds)
 
         rng = start_stream(config.seed, Stream.LEARN, self.rollouts)
+        self.algorithm.calibrate(episodes)
         metrics = self.algorithm.learn(episodes, progress, rng)
         self._check_finite(metrics)
 

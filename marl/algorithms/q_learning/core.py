@@ -17,6 +17,7 @@ from marl.episodes import Episodes
 from marl.mixers.base import MixerContext
 from marl.networks.agent import AgentNetwork
 from marl.networks.policy import Actor, Policy, masked
+from marl.networks.scaling import Standardiser
 from marl.returns import discounted_returns, lambda_returns
 from marl.spec import EnvSpec, Task
 
@@ -56,6 +57,8 @@ class QLearner(OffPolicy):
         super().__init__(config, task, device)
         self.mixer_class = mixer
         self.online = nn.ModuleDict(self.build_networks()).to(device)
+        if config.standardise:
+            self.online["state"] = Standardiser("state", self.spec.state_dim).to(device)
         self.target = make_target(self.online).eval()
         agents = self.online["agents"]
         assert isinstance(agents, AgentNetwork)
@@ -89,6 +92,10 @@ class QLearner(OffPolicy):
             update_target(self.target, self.online, self.config.target_tau)
         return {"loss": loss.detach(), "grad_norm": norm}
 
+    def state(self, batch: Batch) -> Tensor:
+        """The state [F, S] as mixers see it."""
+        return self.online["state"](batch.state) if self.config.standardise else batch.state
+
     def greedy(self, q: Tensor, batch: Batch) -> Tensor:
         """Each agent's best available action, [F, N]."""
         return masked(q.detach(), batch.avail).argmax(dim=-1)
@@ -104,7 +111,7 @@ class QLearner(OffPolicy):
     ) -> MixerContext:
         """Present the batch's frames to a mixer as one long episode, [1, F, ...]."""
         greedy_q = masked(q, batch.avail).amax(dim=-1)
-        fields = (batch.state, actions, greedy_q, batch.obs, batch.alive)
+        fields = (self.state(batch), actions, greedy_q, batch.obs, batch.alive)
         return MixerContext(*(field[rows][None] for field in fields))
 
     def penalty(self, q: Tensor, batch: Batch) -> Tensor | float:

@@ -105,19 +105,42 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
 
 
 def general(spec: EnvSpec) -> dict[str, Any]:
-    """For outside environments, whose rewards may have any scale and whose steps cost more."""
-    return {
-        "steps": 500_000,
-        "n_envs": 8,
+    """For outside environments, whose observations and rewards may have any scale.
+
+    Updates are earned by the step and hold about as many steps whatever the episodes' length.
+    """
+    scaling = {"standardise": True, "normalise_rewards": True, "reward_scale": 5.0}
+    if spec.goal_dim:
+        return _goal_task() | scaling
+    settings = scaling | {
+        "steps": 1_000_000,
+        "n_envs": 16 if spec.horizon <= 100 else 8,
         "eval_every": 10_000,
+        "layers": 2,
         "layer_norm": True,
-        "normalise_rewards": True,
-        "reward_scale": 5.0,
-        "lr": 1e-3,
-        "buffer_episodes": 2000,
-        "updates_per_episode": 1 / 4,
+        # A short task needs no long view, and a shorter one separates its actions' values more.
+        "gamma": round(min(0.99, max(0.9, 1 - 2.5 / spec.horizon)), 3),
+        "lr": 2e-3,
+        "batch_size": min(32, max(4, 1600 // spec.horizon)),
+        "buffer_episodes": 5000,
+        "buffer_steps": max(20_000 if spec.image else 100_000, 32 * spec.horizon),
+        "updates_per_episode": 0,
+        "updates_per_step": max(0.005, 0.125 / spec.horizon),
         "target_period": 20,
-        "td_lambda": 0.6,
+        "td_lambda": 0.8,
+        "epsilon_anneal": min(150_000, 4000 * spec.horizon),
+    }
+    if spec.n_agents > 1:
+        return settings
+    # Tasks for one agent usually show it everything, so it needs no memory and replays steps.
+    return settings | {
+        "recurrent": False,
+        "previous_action": False,
+        "window": 8,
+        "batch_size": 64,
+        "lr": 1e-3,
+        "updates_per_step": 0.04,
+        "epsilon_anneal": 30_000,
     }
 
 

@@ -76,12 +76,12 @@ class QtranBase(QLearner):
     def joint(
         self, networks: nn.ModuleDict, features: Tensor, actions: Tensor, batch: Batch
     ) -> Tensor:
-        return networks["mixer"](batch.state, features, actions, self.present(batch))
+        return networks["mixer"](self.state(batch), features, actions, self.present(batch))
 
     def state_value(self, batch: Batch) -> Tensor:
         """V, [F, 1]."""
         mixer: Any = self.online["mixer"]
-        return mixer.state_value(batch.state)
+        return mixer.state_value(self.state(batch))
 
     def present(self, batch: Batch) -> Tensor:
         """bool [F, N]: the agents that have utilities and features."""

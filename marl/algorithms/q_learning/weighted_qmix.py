@@ -62,7 +62,7 @@ class WeightedQmix(QLearner):
     def central(self, networks: nn.ModuleDict, actions: Tensor, batch: Batch) -> Tensor:
         """Q* of actions [F, N], as [F]."""
         q = chosen(networks["central_agents"](batch, self.config.skip_dead), actions)
-        return networks["central_mixer"](q[None], MixerContext(batch.state[None]))[0]
+        return networks["central_mixer"](q[None], MixerContext(self.state(batch)[None]))[0]
 
     def joint_value(self, batch: Batch, actions: Tensor | None = None) -> Tensor:
         """Q*, since the weighting biases QMIX's own values on purpose."""
