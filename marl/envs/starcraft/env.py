@@ -69,7 +69,7 @@ class StarCraftEnv(BatchedEnv):
         view, limit, self.versions = _tried[set_up]
         self.spec = _spec(scenario.name, view, limit, self._keywords)
         self.notes = (
-            f"StarCraft II {self.versions['starcraft2']}, up to {self.max_batch} games at once.",
+            f"StarCraft II {self.versions['starcraft2']}, games at once: {self.max_batch}.",
             "The game is not deterministic: a repeated or resumed run will differ in detail.",
         )
 
@@ -176,8 +176,12 @@ class StarCraftEnv(BatchedEnv):
     def keep_files_in(self, folder: Path) -> None:
         self._replay_folder = (folder / "replays").resolve()
 
-    def render(self, index: int) -> np.ndarray:
-        return self._worker(index).call("render")
+    def prepare_rendering(self) -> None:
+        # The upstream renderer cannot be imported on Python 3.11 or later.
+        raise UserError(
+            "StarCraft II is watched through its replays: "
+            "run marl evaluate with --set env.save_replays=true."
+        )
 
     def _stop_all(self) -> None:
         for slot in self._slots:

@@ -108,10 +108,6 @@ class Game:
         view.timed_out = self._inner.timeouts > timeouts
         return view
 
-    def render(self) -> np.ndarray:
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-        return np.asarray(self._env.render(mode="rgb_array"), np.uint8)
-
     def save_replay(self, folder: Path) -> None:
         """Save every episode since the launch. Upstream names the file by the second."""
         inner = self._inner
@@ -177,4 +173,6 @@ def _crashes_named() -> Iterator[None]:
         home = type(error).__module__.partition(".")[0]
         if home in ("pysc2", "websocket") or isinstance(error, ConnectionError | TimeoutError):
             raise Crashed(f"{type(error).__name__}: {error}") from error
+        if str(error).startswith("Unknown game version"):
+            raise UserError(f"Invalid env.game_version. {error}") from None
         raise
