@@ -66,8 +66,9 @@ class ProgressBar(Observer):
         if not self.bar.live.is_started:
             self.bar.reset(self.task, completed=steps)  # resumed steps are not this run's speed
             self.bar.start()
-        speed = self.bar.tasks[0].speed
-        self.bar.update(self.task, completed=steps, speed=f"{speed:,.0f} steps/s" if speed else "")
+        self.bar.update(self.task, completed=steps)
+        if speed := self.bar.tasks[0].speed:
+            self.bar.update(self.task, speed=f"{speed:,.0f} steps/s")
 
     def evaluated(self, row: Mapping[str, float]) -> None:
         self.bar.update(self.task, description=describe(row))

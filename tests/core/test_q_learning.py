@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.plain_q_learning import plain_loss
 from marl.algorithms import ALGORITHMS, find_recipe
 from marl.algorithms.base import Progress
 from marl.algorithms.q_learning.core import QConfig
 from marl.mixers.base import MixerContext
 from marl.networks import layers
 from marl.spec import ActionSpec, Step
-from tests.core.plain_q_learning import plain_loss
 from tests.core.samples import SPEC, batch_of, learner, perturb, random_episodes, with_garbage
 
 Q_LEARNERS = [name for name in ALGORITHMS if issubclass(find_recipe(name).config, QConfig)]
