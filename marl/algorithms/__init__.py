@@ -21,6 +21,10 @@ ALGORITHMS = {
     "owqmix": "marl.algorithms.q_learning.weighted_qmix",
     "mappo": "marl.algorithms.ppo.recipes",
     "ippo": "marl.algorithms.ppo.recipes",
+    "maddpg": "marl.algorithms.actor_critic.recipes",
+    "matd3": "marl.algorithms.actor_critic.recipes",
+    "masac": "marl.algorithms.actor_critic.recipes",
+    "pddpg": "marl.algorithms.actor_critic.recipes",
 }
 ALIASES = {"qplex": "dmaq", "qtran": "qtran_base"}
 

@@ -1,0 +1,1 @@
+"""Off-policy actor-critic methods: MADDPG, MATD3, MASAC and P-DDPG."""

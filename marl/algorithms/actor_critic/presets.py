@@ -1,0 +1,175 @@
+"""Settings for the actor-critic methods, as rules from the task."""
+
+from typing import Any
+
+from marl.spec import EnvSpec
+
+
+def _common(spec: EnvSpec) -> dict[str, Any]:
+    return {
+        "recurrent": False,
+        "layers": 2,
+        "sharing": "role",
+        "previous_action": False,
+        "agent_id": spec.n_agents > len(set(spec.roles) or {0}),
+        "score_targets": spec.targets is not None,
+        "normalise_rewards": True,
+        "reward_scale": 5.0,
+        "alpha": 0.03,
+        # A short task needs no long view, and a shorter one separates its actions' values more.
+        "gamma": round(min(0.99, max(0.9, 1 - 4 / spec.horizon)), 3),
+        # Hindsight copies are far off-policy, so their targets look one step ahead only.
+        "n_step": 1 if spec.goal_dim else 5,
+        "lr": 1e-3,
+        "critic_lr": 2e-3,
+        "target_tau": 0.05,
+        "policy_delay": 2,
+        "buffer_episodes": 100_000,
+        "buffer_steps": 20_000 if spec.image else 200_000,
+        "warmup_episodes": 0,
+        "warmup_steps": 1000,
+        "updates_per_episode": 0,
+    }
+
+
+def fast(spec: EnvSpec) -> dict[str, Any]:
+    """For cheap environments, where time goes to learning: few updates, on much fresh data."""
+    settings = _common(spec) | {
+        "steps": min(200_000, 10_000 * spec.horizon),
+        "n_envs": 32,
+        "eval_every": min(10_000, 1000 * spec.horizon),
+        "updates_per_step": 0.05,
+    }
+    if spec.actions.kind == "parameterised":
+        return settings | {
+            "steps": 1_500_000,
+            "n_envs": 64,
+            "eval_every": 50_000,
+            "gamma": 0.97,
+            "batch_size": 512,
+            "updates_per_step": 0.008,
+            "lr": 2e-3,
+            "critic_lr": 3e-3,
+            "epsilon_end": 0.1,
+            "epsilon_anneal": 50_000,
+            "noise_end": 0.2,
+        }
+    if spec.actions.n_continuous:
+        return settings
+    settings |= {"lr": 3e-3, "target_tau": 0.1, "epsilon_end": 0.05}
+    if spec.targets is not None:
+        return settings | {"steps": 500_000, "gamma": 0.99, "updates_per_step": 0.01}
+    if spec.horizon < 100 or spec.goal_dim:
+        return settings
+    # One choice in a long episode matters little, so telling choices apart takes many samples.
+    return settings | {
+        "steps": 6_000_000,
+        "n_envs": 256,
+        "eval_every": 200_000,
+        "eval_episodes": 100,
+        "gamma": 0.97,
+        "n_step": 8,
+        "batch_size": max(128, 2048 // max(2, spec.n_agents)),
+        "buffer_steps": 500_000,
+        "updates_per_step": 0.0015,
+        "noise": "ou",
+        "noise_theta": 0.25,
+        "epsilon_anneal": 100_000,
+    }
+
+
+def general(spec: EnvSpec) -> dict[str, Any]:
+    """For outside environments, whose steps cost more and whose numbers may have any scale."""
+    return _common(spec) | {
+        "steps": 200_000,
+        "n_envs": min(16, max(2, 800 // spec.horizon)),
+        "eval_every": 5000,
+        "standardise": True,
+        "n_step": 1 if spec.goal_dim else 3,
+        "lr": 2e-3,
+        "critic_lr": 3e-3,
+        "updates_per_step": 0.1,
+        "epsilon_end": 0.0 if spec.actions.kind == "continuous" else 0.05,
+        "epsilon_anneal": 5000,
+    }
+
+
+def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
+    """For slow environments such as StarCraft II: an update costs far less than an episode."""
+    return general(spec) | {
+        "steps": 2_000_000,
+        "n_envs": 4,
+        "eval_every": 10_000,
+        "confirm_episodes": 32,
+        "gamma": 0.99,
+        "critic_hidden": 128,
+        "critic_layer_norm": True,
+        "lr": 5e-4,
+        "critic_lr": 1e-3,
+        "target_tau": 0.02,
+        "updates_per_step": 0.25,
+    }
+
+
+def _published(spec: EnvSpec, buffer_steps: int) -> dict[str, Any]:
+    return {
+        "steps": 1_500_000,
+        "n_envs": 1,
+        "recurrent": False,
+        "layers": 2,
+        "sharing": "none",
+        "previous_action": False,
+        "agent_id": False,
+        "rewards": "own" if spec.has_agent_rewards else "team",
+        "buffer_episodes": buffer_steps,
+        "buffer_steps": buffer_steps,
+        "warmup_episodes": 0,
+        "updates_per_episode": 0,
+    }
+
+
+def maddpg_paper(spec: EnvSpec) -> dict[str, Any]:
+    """openai/maddpg, whose values MATD3 keeps. They suit 25-step particle tasks."""
+    return _published(spec, 1_000_000) | {
+        "gamma": 0.95,
+        "lr": 0.01,
+        "critic_lr": 0.01,
+        "grad_clip": 0.5,
+        "batch_size": 1024,
+        "warmup_steps": 25_600,
+        "updates_per_step": 0.01,
+        "epsilon_start": 0.0,
+    }
+
+
+def masac_paper(spec: EnvSpec) -> dict[str, Any]:
+    """BenchMARL's rates, temperature and batch, at one update per step as in SAC."""
+    return _published(spec, 1_000_000) | {
+        "lr": 5e-5,
+        "critic_lr": 5e-5,
+        "alpha_lr": 5e-5,
+        "target_tau": 0.005,
+        "batch_size": 128,
+        "warmup_steps": 1000,
+        "updates_per_step": 1.0,
+    }
+
+
+def pddpg_paper(spec: EnvSpec) -> dict[str, Any]:
+    """The soccer defaults of cycraig/MP-DQN, with four equal layers of about the same size."""
+    return _published(spec, 500_000) | {
+        "hidden": 512,
+        "layers": 4,
+        "critic_hidden": 512,
+        "critic_layers": 4,
+        "lr": 1e-3,
+        "target_tau": 0.001,
+        "grad_clip": 1.0,
+        "batch_size": 32,
+        "warmup_steps": 1000,
+        "updates_per_step": 0.1,
+        "noise_start": 0.0,
+        "noise_end": 0.0,
+        "epsilon_end": 0.1,
+        "epsilon_anneal": 1000 * spec.horizon,
+    }
