@@ -8,21 +8,33 @@ import time
 
 import marl
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--env", default="battle:3m")
-parser.add_argument("--seeds", type=int, default=3)
-parser.add_argument("--steps", type=int, default=100_000)
-parser.add_argument("--out", default="results/compare_algorithms")
-options = parser.parse_args()
+NAMES = {"vdn": "VDN", "qmix": "QMIX", "dmaq": "QPLEX"}  # dmaq is its authors' name in code
 
-start = time.monotonic()
-comparison = marl.sweep(
-    env=options.env,
-    alg=["vdn", "qmix", "qplex"],
-    seeds=options.seeds,
-    steps=options.steps,
-    settings={"eval_every": max(1, options.steps // 25)},
-    out=options.out,
-)
-print(comparison)
-print(f"Drew {options.out}/comparison.png after {time.monotonic() - start:.0f} s.")
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--env", default="battle:3m")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=100_000)
+    parser.add_argument("--out", default="results/compare_algorithms")
+    args = parser.parse_args()
+
+    start = time.monotonic()
+    try:
+        swept = marl.sweep(
+            env=args.env,
+            alg=list(NAMES),
+            seeds=args.seeds,
+            steps=args.steps,
+            settings={"eval_every": 4000},
+            out=args.out,
+        )
+    except marl.UserError as error:
+        parser.error(str(error))
+    files = [f"{args.out}/comparison.{kind}" for kind in ("png", "pdf", "tex")]
+    print(marl.compare(swept.frame.path.unique(), rename=NAMES, out=files))
+    print(f"Wrote {', '.join(files)} after {time.monotonic() - start:.0f} s.")
+
+
+if __name__ == "__main__":
+    main()

@@ -75,10 +75,10 @@ def draw(panels: list[Panel], statistic: str, smooth: int, show_seeds: bool) -> 
         grid = figure.subplots(rows, columns, squeeze=False).ravel()
         thinned = False
         for axes, panel, some in zip(grid, panels, entries, strict=False):
+            # The more seeds a panel holds, the fainter each, so that the bands stay readable.
+            faint = max(0.03, min(0.5, 0.8 / math.sqrt(len(panel.runs)))) if show_seeds else 0
             for group in panel.groups:
-                thinned |= _draw_group(
-                    axes, group, styles[group.label], statistic, smooth, show_seeds
-                )
+                thinned |= _draw_group(axes, group, styles[group.label], statistic, smooth, faint)
             _label_axes(axes, panel)
             if not shared:
                 _legend(axes, some, styles, legend_width, loc="upper center", anchor=(0.5, -0.2))
@@ -118,17 +118,19 @@ def _style(index: int) -> dict[str, Any]:
 
 
 def _draw_group(
-    axes: Axes, group: Group, style: dict[str, Any], statistic: str, smooth: int, show_seeds: bool
+    axes: Axes, group: Group, style: dict[str, Any], statistic: str, smooth: int, alpha: float
 ) -> bool:
-    """Draw one method, and return whether part of its line rests on only some of the seeds."""
+    """Draw one method, and return whether part of its line rests on only some of the seeds.
+
+    `alpha` is the opacity of single seeds.
+    """
     curves = [statistics.smoothed(curve, smooth) for curve in group.curves]
     colour = style["color"]
     x, values = statistics.aligned(curves)
     centre, low, high = statistics.band(values, statistic)
     present = np.isfinite(values).sum(axis=0)
-    if show_seeds and len(curves) > 1:
+    if alpha and len(curves) > 1:
         paths = [np.column_stack([curve.x, curve.y]) for curve in curves]
-        alpha = min(0.5, 0.8 / math.sqrt(len(curves)))
         axes.add_collection(LineCollection(paths, colors=colour, linewidths=0.5, alpha=alpha))
         for point in (path[0] for path in paths if len(path) == 1):
             axes.plot(*point, ".", color=colour, alpha=alpha)

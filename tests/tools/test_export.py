@@ -16,7 +16,11 @@ pytest.importorskip("onnxscript")
 
 def untrained(spec, squash="tanh", **network):
     torch.manual_seed(0)
-    return Policy(AgentNetwork(NetworkConfig(hidden=16, **network), spec), squash).eval()
+    policy = Policy(AgentNetwork(NetworkConfig(hidden=16, **network), spec), squash).eval()
+    for name, buffer in policy.named_buffers():
+        if name.endswith(("mean", "deviation")):
+            buffer.uniform_(1, 2)
+    return policy
 
 
 @pytest.mark.parametrize(
@@ -24,7 +28,7 @@ def untrained(spec, squash="tanh", **network):
     [
         ("battle:2s3z", {"sharing": "role", "score_targets": True, "layer_norm": True}),
         ("sport:tennis", {"recurrent": False}),
-        ("sport:half_field", {"squash": "clip"}),
+        ("sport:half_field", {"squash": "clip", "standardise": True}),
     ],
 )
 def test_onnxruntime_plays_whole_episodes_with_the_same_actions(tmp_path, name, network):
