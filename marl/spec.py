@@ -58,12 +58,17 @@ class TargetLayout:
     """Observation rows that each belong to one action, as enemies do to attacks.
 
     Row j is `obs[start + j * width :][:width]` and belongs to action `first_action + j`.
+    A row's second entry is the unit's distance, and is zero when it is out of sight.
     """
 
     start: int
     count: int
     width: int
     first_action: int
+    teammate_width: int = 0
+    """If positive, rows of this width for the other agents follow, in their order."""
+    healer_flag: int = -1
+    """The entry, if any, that is set for agents whose action j aims at agent j instead."""
 
 
 @dataclass(frozen=True)

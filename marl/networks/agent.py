@@ -1,6 +1,6 @@
 """The network that every agent acts with, whatever the algorithm."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from marl.networks.gru import GRU
 from marl.networks.layers import add_target_scores
 from marl.networks.packing import pack
 from marl.networks.scaling import Standardiser
+from marl.networks.sorting import sort_units
 from marl.settings import Config
 from marl.spec import EnvSpec
 
@@ -34,6 +35,10 @@ class NetworkConfig(Config):
     agent_id: bool = Field(True, description="Show each agent its own number, as a one-hot.")
     score_targets: bool = Field(
         False, description="Score each enemy from its own features, with weights shared by all."
+    )
+
+    sort_units: bool = Field(
+        False, description="Show enemies and teammates from nearest to farthest, not by slot."
     )
 
     def network_settings(self) -> "NetworkConfig":
@@ -70,6 +75,14 @@ class Tower(nn.Module):
         return add_target_scores(outputs, self.target_weights(features), inputs, self.targets)
 
 
+class _Packed(NamedTuple):
+    """A batch laid out for unrolling, which the online and target networks share."""
+
+    towers: list[tuple[Tensor, Tensor, np.ndarray]]
+    """For each tower: its rows of [F * N], their inputs, and the rows per time step."""
+    places: Tensor | None
+
+
 class AgentNetwork(nn.Module):
     """Maps each agent's own history to K outputs: utilities, logits or action means."""
 
@@ -77,8 +90,9 @@ class AgentNetwork(nn.Module):
 
     def __init__(self, config: NetworkConfig, spec: EnvSpec, n_outputs: int | None = None) -> None:
         super().__init__()
-        if config.score_targets and spec.targets is None:
-            raise UserError("score_targets needs a task with enemies to choose from, such as SMAC.")
+        if (config.score_targets or config.sort_units) and spec.targets is None:
+            name = "score_targets" if config.score_targets else "sort_units"
+            raise UserError(f"{name} needs a task with enemies to choose from, such as SMAC.")
         self.config, self.spec = config.network_settings(), spec
         self.n_outputs = n_outputs or spec.n_actions
         self.memory_dim = config.hidden if config.recurrent else 0
@@ -102,30 +116,46 @@ class AgentNetwork(nn.Module):
         obs is [B, N, O], previous the encoded last actions [B, N, A], and memory
         [B, N, memory_dim], which is empty in a feed-forward network.
         """
+        obs, previous, places = self.prepare(obs, previous)
         inputs = self._inputs(obs, previous)
         if len(self.groups) == 1:
-            return _step_tower(self.towers[0], inputs, memory)
+            outputs, memory = _step_tower(self.towers[0], inputs, memory)
+            return in_task_order(outputs, places), memory
         results = [
             _step_tower(tower, inputs[:, agents], memory[:, agents])
             for tower, agents in zip(self.towers, self.groups, strict=True)
         ]
         outputs, memory = (torch.cat(p, dim=1)[:, self.ungroup] for p in zip(*results, strict=True))
-        return outputs, memory
+        return in_task_order(outputs, places), memory
+
+    @torch.no_grad()
+    def scale_outputs(self, gain: float) -> None:
+        """Multiply every output by `gain`, so that a new network can start without preferences."""
+        for tower in self.towers:
+            for layer in (tower.head, tower.target_weights) if tower.targets else (tower.head,):
+                for parameter in layer.parameters():
+                    parameter *= gain
+
+    def prepare(self, obs: Tensor, previous: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Return obs and previous as the towers take them, and `places` for `in_task_order`."""
+        places = None
+        if self.config.sort_units and self.spec.targets:
+            obs, previous, places = sort_units(obs, previous, self.spec.targets)
+        return self.scaling(obs) if self.scaling else obs, previous, places
 
     def forward(self, batch: Batch, skip_dead: bool = False) -> Tensor:
         """Return outputs [F, N, K], unrolling each sequence from an empty memory.
 
         With `skip_dead`, dead agents cost nothing and their outputs are zero.
         """
-        return self._spread(batch, skip_dead, self._unroll(batch, skip_dead)[0])
+        return self._outputs(batch, skip_dead, self._unroll(batch, skip_dead)[0])
 
     def with_features(self, batch: Batch, skip_dead: bool = False) -> tuple[Tensor, Tensor]:
         """Return the outputs, and the features [F, N, hidden] that the head read them from."""
         outputs, features = self._unroll(batch, skip_dead)
-        return self._spread(batch, skip_dead, outputs), self._spread(batch, skip_dead, features)
+        return self._outputs(batch, skip_dead, outputs), self._spread(batch, skip_dead, features)
 
     def _inputs(self, obs: Tensor, previous: Tensor) -> Tensor:
-        obs = self.scaling(obs) if self.scaling else obs
         parts = [obs]
         if self.config.previous_action:
             parts.append(previous)
@@ -133,35 +163,44 @@ class AgentNetwork(nn.Module):
             parts.append(self.ids.expand(obs.shape[0], -1, -1))
         return torch.cat(parts, dim=-1) if len(parts) > 1 else obs
 
-    def _packed(self, batch: Batch, skip_dead: bool) -> list[tuple[Tensor, Tensor, np.ndarray]]:
-        """For each tower: its rows of [F * N], their inputs, and the rows per time step."""
-        key = (self.config.sharing, self.config.previous_action, self.config.agent_id, skip_dead)
+    def _packed(self, batch: Batch, skip_dead: bool) -> _Packed:
+        key = (self.config, skip_dead)
         if key not in batch.cache:
-            inputs = self._inputs(batch.obs, batch.previous_actions).flatten(0, 1)
-            batch.cache[key] = []
+            obs, previous, places = self.prepare(batch.obs, batch.previous_actions)
+            inputs = self._inputs(obs, previous).flatten(0, 1)
+            batch.cache[key] = _Packed([], places)
             for agents in self.groups:
                 order, sizes = pack(batch, agents, skip_dead)
                 rows = to_tensor(order, inputs.device)
-                batch.cache[key].append((rows, inputs.index_select(0, rows), sizes))
+                batch.cache[key].towers.append((rows, inputs.index_select(0, rows), sizes))
         return batch.cache[key]
 
     def _unroll(self, batch: Batch, skip_dead: bool) -> tuple[list[Tensor], list[Tensor]]:
         outputs, features = [], []
-        packed = self._packed(batch, skip_dead)
+        packed = self._packed(batch, skip_dead).towers
         for tower, (_, inputs, sizes) in zip(self.towers, packed, strict=True):
             encoded = tower.encode(inputs)
             features.append(tower.gru.unroll(encoded, sizes) if tower.gru else encoded)
             outputs.append(tower.decode(features[-1], inputs))
         return outputs, features
 
+    def _outputs(self, batch: Batch, skip_dead: bool, packed: list[Tensor]) -> Tensor:
+        places = self._packed(batch, skip_dead).places
+        return in_task_order(self._spread(batch, skip_dead, packed), places)
+
     def _spread(self, batch: Batch, skip_dead: bool, packed: list[Tensor]) -> Tensor:
         """Put each tower's rows back in their places, [F, N, ...]."""
         spread = packed[0].new_zeros(batch.alive.numel(), packed[0].shape[1])
-        for (rows, _, _), values in zip(self._packed(batch, skip_dead), packed, strict=True):
+        for (rows, _, _), values in zip(self._packed(batch, skip_dead).towers, packed, strict=True):
             spread.index_copy_(0, rows, values)
         spread = spread.view(*batch.alive.shape, -1)
         # Packing drops only the tail; an agent may also be absent before it joins.
         return spread * batch.alive[..., None] if skip_dead else spread
+
+
+def in_task_order(outputs: Tensor, places: Tensor | None) -> Tensor:
+    """Undo the renumbering of actions by `sort_units`, on outputs [B, N, A]."""
+    return outputs if places is None else outputs.gather(-1, places)
 
 
 def _step_tower(tower: Tower, inputs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

@@ -94,3 +94,50 @@ def target_scores_backward(
                 row = inputs[r, start + j * width :]
                 for i in range(width):
                     d_wanted[r, i] += d_outputs[r, first + j] * row[i]
+
+
+@jit
+def sort_units(
+    obs: np.ndarray,
+    previous: np.ndarray,
+    sorted_obs: np.ndarray,
+    sorted_previous: np.ndarray,
+    places: np.ndarray,
+    start: int,
+    count: int,
+    width: int,
+    first: int,
+    teammate_width: int,
+    healer_flag: int,
+) -> None:
+    """See `sorting.sort_units`. The sorted arrays come as copies of the originals."""
+    n_agents, n_actions = previous.shape[1:]
+    distances = np.empty(max(count, n_agents), F)
+    for b in range(len(obs)):
+        for i in range(n_agents):
+            for a in range(n_actions):
+                places[b, i, a] = a
+            heals = healer_flag >= 0 and n_agents > 1 and obs[b, i, healer_flag] > 0
+            for teammates in range(2 if teammate_width else 1):
+                block = start + teammates * count * width
+                rows, size = (n_agents - 1, teammate_width) if teammates else (count, width)
+                for j in range(rows):
+                    distance = obs[b, i, block + j * size + 1]
+                    distances[j] = distance if distance > 0 else np.inf
+                for j in range(rows):
+                    rank = 0
+                    for k in range(j):
+                        rank += distances[k] <= distances[j]
+                    for k in range(j + 1, rows):
+                        rank += distances[k] < distances[j]
+                    if rank != j:
+                        for c in range(size):
+                            sorted_obs[b, i, block + rank * size + c] = obs[
+                                b, i, block + j * size + c
+                            ]
+                    if heals == teammates:
+                        places[b, i, first + j + (heals and j >= i)] = first + rank
+            if heals:
+                places[b, i, first + i] = first + n_agents - 1
+            for a in range(first, n_actions):
+                sorted_previous[b, i, places[b, i, a]] = previous[b, i, a]

@@ -11,10 +11,14 @@ from marl.spec import TargetLayout
 COMPILED_FROM_ROWS = 256
 
 
+def is_compilable(x: Tensor) -> bool:
+    """Whether a kernel can take x. While exporting, x is a subclass that holds no data."""
+    return type(x) is Tensor and x.is_cpu and x.dtype == torch.float32
+
+
 def runs_compiled(x: Tensor) -> bool:
-    """Whether the kernels can take x [R, ...]. While exporting, sizes are symbols, not ints."""
-    on_cpu = x.device.type == "cpu" and x.dtype == torch.float32 and x.ndim == 2
-    return on_cpu and isinstance(x.shape[0], int) and x.shape[0] >= COMPILED_FROM_ROWS
+    """Whether x [R, H] is large enough to repay calling a kernel."""
+    return is_compilable(x) and x.ndim == 2 and len(x) >= COMPILED_FROM_ROWS
 
 
 class NormReLU(nn.LayerNorm):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from marl.batch import encode_actions, to_tensor
 from marl.errors import UserError
-from marl.networks.agent import AgentNetwork
+from marl.networks.agent import AgentNetwork, in_task_order
 from marl.spec import ActionSpec, Step
 
 Squash = Literal["tanh", "clip"]
@@ -124,10 +124,11 @@ class PolicyActor:
         with torch.inference_mode():
             if self.stepper:
                 self.ended |= step.terminated | step.truncated
-                playing = np.flatnonzero(~self.ended)
-                outputs = torch.from_numpy(
-                    self.stepper.step(step.obs, self.previous.numpy(), playing)
+                obs, previous, places = network.prepare(torch.from_numpy(step.obs), self.previous)
+                values = self.stepper.step(
+                    obs.numpy(), previous.numpy(), np.flatnonzero(~self.ended)
                 )
+                outputs = in_task_order(torch.from_numpy(values), places)
             else:
                 obs, avail = to_tensor(step.obs, self.memory.device), avail.to(self.memory.device)
                 outputs, self.memory = network.step(obs.float(), self.previous, self.memory)

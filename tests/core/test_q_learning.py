@@ -19,6 +19,7 @@ VARIANTS = [
     {"td_lambda": 0.7, "skip_dead": True, "layer_norm": True, "score_targets": True},
     {"double_q": False, "sharing": "none", "td_lambda": 1.0, "agent_id": False},
     {"sharing": "role", "skip_dead": True, "layers": 2, "previous_action": False},
+    {"sort_units": True, "score_targets": True, "skip_dead": True},
     {"recurrent": False, "skip_dead": True, "td_lambda": 0.3},
 ]
 
@@ -65,11 +66,12 @@ def test_garbage_in_the_padding_changes_nothing_that_is_learned(alg):
     assert results[0] == results[1]
 
 
-@pytest.mark.parametrize("settings", VARIANTS)
+@pytest.mark.parametrize("settings", [*VARIANTS, {"standardise": True}])
 def test_acting_at_full_exploration_reproduces_the_training_unroll(settings):
     algorithm, never = learner(**settings), np.zeros(4, bool)
     perturb(algorithm.online)
     episodes = random_episodes(lengths=(6,) * 4)
+    algorithm.calibrate(episodes)
     actor, seen = algorithm.explorer(Progress(), np.random.default_rng(0)), []
     choose = actor.choose
     actor.choose = lambda q, avail: seen.append(q.clone()) or choose(q, avail)
@@ -155,6 +157,16 @@ def test_hard_targets_wait_for_their_period_and_soft_ones_move_by_tau():
     assert (hard.tally.updates, soft.tally.updates) == (6, 1)
     assert torch.equal(flat(hard.target), start)
     torch.testing.assert_close(flat(soft.target), 0.75 * start + 0.25 * flat(soft.online))
+
+
+def test_the_saved_policy_averages_the_weights_while_exploration_uses_the_latest():
+    algorithm = learner(policy_tau=0.25, warmup_episodes=5, batch_size=2)
+    start = flat(algorithm.policy)
+    algorithm.learn(random_episodes(), Progress(), np.random.default_rng(0))
+
+    latest = flat(algorithm.online["agents"])
+    torch.testing.assert_close(flat(algorithm.policy), 0.75 * start + 0.25 * latest)
+    assert torch.equal(flat(algorithm.explorer(Progress(), None).policy), latest)
 
 
 @pytest.mark.parametrize("n_envs", [1, 3, 8])

@@ -36,6 +36,14 @@ class QConfig(OffPolicyConfig):
     epsilon_end: float = Field(0.05, ge=0, le=1, description="Last chance of a random action.")
     epsilon_anneal: int = Field(50_000, gt=0, description="Length of the fall between them.")
     epsilon_unit: Literal["steps", "episodes"] = Field("steps", description="Unit of that length.")
+    policy_tau: float = Field(
+        1.0,
+        gt=0,
+        le=1,
+        description="Evaluate and save a running average of the agents' weights, moved this far "
+        "after each update; 1 means the latest weights.",
+    )
+    head_gain: float = Field(1.0, gt=0, description="Scales the utility layer's first weights.")
     skip_dead: bool = Field(
         False, description="Give dead agents a utility of zero, and spend no time on them."
     )
@@ -59,10 +67,12 @@ class QLearner(OffPolicy):
         self.online = nn.ModuleDict(self.build_networks()).to(device)
         if config.standardise:
             self.online["state"] = Standardiser("state", self.spec.state_dim).to(device)
-        self.target = make_target(self.online).eval()
         agents = self.online["agents"]
         assert isinstance(agents, AgentNetwork)
-        self.policy = Policy(agents)
+        agents.scale_outputs(config.head_gain)
+        self.target = make_target(self.online).eval()
+        self.latest = Policy(agents)
+        self.policy = self.latest if config.policy_tau == 1 else make_target(self.latest)
         trained = [p for p in self.online.parameters() if p.requires_grad]
         self.optimiser = Optimiser(
             trained, config.optimiser, config.optimiser_eps, config.grad_clip
@@ -90,6 +100,8 @@ class QLearner(OffPolicy):
         norm = self.optimiser.step(loss, self.config.lr * self.lr_share(progress))
         if self.tally.updates % self.config.target_period == 0:
             update_target(self.target, self.online, self.config.target_tau)
+        if self.policy is not self.latest:
+            update_target(self.policy, self.latest, self.config.policy_tau)
         return {"loss": loss.detach(), "grad_norm": norm}
 
     def state(self, batch: Batch) -> Tensor:
@@ -158,7 +170,7 @@ class QLearner(OffPolicy):
         return linear(config.epsilon_start, config.epsilon_end, elapsed / config.epsilon_anneal)
 
     def explorer(self, progress: Progress, rng: np.random.Generator) -> Actor:
-        return EpsilonGreedy(self.policy, self.epsilon(progress), rng)
+        return EpsilonGreedy(self.latest, self.epsilon(progress), rng)
 
     def learn(
         self, episodes: Episodes, progress: Progress, rng: np.random.Generator
@@ -167,8 +179,9 @@ class QLearner(OffPolicy):
 
     def adopt(self, policy: Policy) -> None:
         super().adopt(policy)
+        self.latest.load_state_dict(policy.state_dict())
         update_target(self.target, self.online)
 
     def parts(self) -> dict[str, Any]:
         networks = {"online": self.online, "target": self.target, "optimiser": self.optimiser}
-        return super().parts() | networks
+        return super().parts() | networks | {"policy": self.policy}
