@@ -1,6 +1,5 @@
 """Layers with a compiled CPU path for training. Each one's torch form is its test oracle."""
 
-from dataclasses import astuple
 from typing import Any
 
 import torch
@@ -58,7 +57,7 @@ def add_target_scores(
     """Rate each target's row of inputs [R, I] by `wanted` [R, W], and add that to its action."""
     if runs_compiled(inputs) and not inputs.requires_grad:
         return _CompiledScores.apply(outputs, wanted, inputs.contiguous(), layout)
-    start, count, width, first = astuple(layout)
+    start, count, width, first = layout.start, layout.count, layout.width, layout.first_action
     rows = inputs[:, start : start + count * width].reshape(-1, count, width)
     scores = (rows * wanted[:, None]).sum(dim=-1)
     return outputs + nn.functional.pad(scores, (first, outputs.shape[1] - first - count))

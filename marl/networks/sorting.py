@@ -4,8 +4,6 @@ The same situation then looks the same whichever slots its units happen to hold,
 be learned only once. Actions that aim at units are renumbered to match.
 """
 
-from dataclasses import astuple
-
 import torch
 from torch import Tensor
 
@@ -27,13 +25,13 @@ def sort_units(obs: Tensor, previous: Tensor, layout: TargetLayout) -> tuple[Ten
     seen, before = obs.contiguous(), previous.contiguous()
     results = (seen.clone(), before.clone(), torch.empty(before.shape, dtype=torch.int64))
     arrays = (tensor.numpy() for tensor in (seen, before, *results))
-    layer_kernels.sort_units(*arrays, *astuple(layout))
+    layer_kernels.sort_units(*arrays, *vars(layout).values())
     return results
 
 
 def plain_sort_units(obs: Tensor, previous: Tensor, layout: TargetLayout) -> tuple[Tensor, ...]:
     """`sort_units` by torch: the GPU and ONNX path, and the oracle of the compiled one."""
-    start, count, width, first, teammate_width, healer_flag = astuple(layout)
+    start, count, width, first, teammate_width, healer_flag = vars(layout).values()
     n_agents, middle = obs.shape[1], start + count * width
     end = middle + (n_agents - 1) * teammate_width
     enemies, ranks = _sorted_rows(obs[..., start:middle], count)
