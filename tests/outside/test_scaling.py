@@ -25,10 +25,10 @@ def test_learning_does_not_depend_on_a_features_units(tmp_path, alg):
     for scale, offset in ((1, 0), (64, -1024)):
         settings = {"env.scale": scale, "env.offset": offset, "n_envs": 4, "eval_episodes": 1}
         settings |= {"warmup_episodes": 0, "warmup_steps": 0, "updates_per_episode": 0.5}
-        # Without this, the first rollout's greedy actions would come from unscaled features.
-        settings |= {"epsilon_end": 1}
+        # The first rollout is random, and the later ones follow the network.
+        settings |= {"epsilon_end": 0, "epsilon_anneal": 1}
         out = tmp_path / str(scale)
-        marl.train(Magnified, alg, steps=48, out=out, settings=settings, quiet=True)
+        marl.train(Magnified, alg, steps=72, out=out, settings=settings, quiet=True)
         policies.append(marl.load_policy(out / "final.safetensors").network)
 
     plain, magnified = policies
