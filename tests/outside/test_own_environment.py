@@ -89,6 +89,14 @@ def test_an_undeclared_limit_is_observed_and_never_cuts_an_episode_silently():
     assert len(play(make_env(Longer, {"time_limit": 20}), [100])) == 10
 
 
+@pytest.mark.parametrize(("length", "horizon"), [(5, 5), (6, 6), (100, 5)])
+def test_a_declared_limit_is_kept_unless_the_environment_ends_one_step_later(length, horizon):
+    class Declares(Walk):
+        max_steps = 5
+
+    assert make_env(Declares, {"length": length}).spec.horizon == horizon
+
+
 def test_an_ending_at_the_limit_counts_as_reported_unless_the_user_says_otherwise():
     class Ends(Shows):
         def step(self, action):

@@ -84,7 +84,8 @@ class DictGoals(Goals, GoalReader):
         return rewards.sum(axis=1) if self._summed else rewards.mean(axis=1)
 
     def success(self, achieved: np.ndarray, goal: np.ndarray) -> np.ndarray:
-        return (self._rewards(achieved, goal) >= self._rewards(goal[None], goal)).all(axis=1)
+        reached = self._rewards(achieved, goal) >= self._rewards(goal[None], goal)
+        return np.asarray(reached.all(axis=1))
 
     def rewrite(
         self, obs: np.ndarray, state: np.ndarray, goal: np.ndarray

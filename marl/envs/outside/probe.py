@@ -35,6 +35,8 @@ class Trials:
     seconds: list[float] = field(default_factory=list)
     rewards: list[np.ndarray] = field(default_factory=list)
     info_keys: set[str] = field(default_factory=set)
+    latest_ending: int = 0
+    """The last step at which the environment itself ended an episode."""
     per_agent: bool = False
     uses_globals: bool = False
     state: np.ndarray | None = None
@@ -52,7 +54,8 @@ class Prober(Copies):
         self._source, self._trials = self.copies[0].source, Trials()
         self._notes = list(self._source.notes)
         options, limit = self.recipe.options, self._declared_limit()
-        self.plan = Plan(self._trial_spec(limit or TRIAL_STEPS + 1))
+        # One step of slack finds environments that end at `steps > limit`.
+        self.plan = Plan(self._trial_spec(options.time_limit or (limit or TRIAL_STEPS) + 1))
         self._playing = True
         self._play(limit)
         self._playing, trials = False, self._trials
@@ -63,7 +66,7 @@ class Prober(Copies):
             )
         if options.team is None and trials.per_agent:
             refuse_opposed_rewards(self.layout.agents, np.array(trials.rewards))
-        horizon = limit or self._observed_limit()
+        horizon = max(limit, trials.latest_ending) if limit else self._observed_limit()
         self._notes.append(f"Episodes last at most {horizon} steps.")
         if trials.per_agent and len(self.layout.agents) > 1:
             self._notes.append(f"The team's reward is the {options.team_reward} over its agents.")
@@ -139,6 +142,11 @@ class Prober(Copies):
             enough = TRIAL_STEPS // 4 if self._goal_reader else ENOUGH_STEPS
             if sum(trials.lengths) >= enough and (limit or trials.timeouts.count(length) > 1):
                 return
+
+    def _end(self, copy: Copy, frame: Frame, row: int) -> None:
+        if self._playing and (frame.terminated or frame.truncated):
+            self._trials.latest_ending = max(self._trials.latest_ending, copy.steps)
+        super()._end(copy, frame, row)
 
     def _show(self, copy: Copy, frame: Frame, row: int) -> None:
         super()._show(copy, frame, row)

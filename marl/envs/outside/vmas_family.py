@@ -164,7 +164,7 @@ class VmasEnv(BatchedEnv):
             out.truncated[active] = (truncated & ~terminated).numpy()[active]
             if out.won is not None:
                 signs = [infos[i].get(self._win_key, terminated * 0) for i in self._team]
-                out.won[active] = (np.hstack([_flat(sign) for sign in signs]) > 0).any(1)[active]
+                out.won[active] = np.hstack([_flat(sign) for sign in signs])[active].max(1) > 0
             self._show(obs, active)
         return out
 

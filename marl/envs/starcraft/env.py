@@ -18,7 +18,7 @@ from marl.envs.starcraft.game import CannotImport, Crashed, Game, GameOptions, V
 from marl.envs.starcraft.installation import game_folder, game_problems, package_problem, report
 from marl.envs.workers import Worker, WorkerLost, usable_cores
 from marl.errors import RunError, UserError
-from marl.settings import merged
+from marl.settings import merged, validate
 from marl.spec import ActionSpec, EnvSpec, Step
 
 MAX_AUTO_GAMES = 4
@@ -234,7 +234,9 @@ def _spec(name: str, view: View, limit: int, keywords: Mapping[str, Any]) -> Env
     from marl.envs.battle.world import BattleOptions, build_spec, build_world
 
     scenario = load_map(name)
-    options = BattleOptions(state_last_action=bool(keywords.get("state_last_action", True)))
+    options = validate(
+        BattleOptions, {"state_last_action": keywords.get("state_last_action", True)}
+    )
     usual = build_spec(scenario, build_world(scenario, options)[0])
     (n_agents, obs_dim), n_actions = view.obs.shape, view.avail.shape[1]
     same_view = (n_agents, obs_dim, n_actions) == (usual.n_agents, usual.obs_dim, usual.n_actions)

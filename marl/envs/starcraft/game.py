@@ -75,7 +75,7 @@ class Game:
     def describe(self) -> tuple[View, int, dict[str, str]]:
         """Start the game, and return a first view, the time limit and the versions."""
         view = self.reset(0)
-        controller = getattr(self._inner, "_controller", None)
+        controller: Any = getattr(self._inner, "_controller", None)
         with _crashes_named():
             version = controller.ping().game_version if hasattr(controller, "ping") else "unknown"
         versions = {**package_versions(self._package, "pysc2"), "starcraft2": str(version)}
