@@ -79,6 +79,7 @@ def play(algorithm, count=8, actor=None):
 
 
 def learn(algorithm, episodes):
+    algorithm.calibrate(episodes)
     return algorithm.learn(episodes, Progress(), np.random.default_rng(2))
 
 

@@ -107,6 +107,18 @@ def test_each_critic_sees_its_own_inputs_and_no_others(alg, settings):
     assert moved(obs=obs) == [False, alg == "ippo" or bool(settings), False]
 
 
+@pytest.mark.parametrize(("alg", "settings"), CRITICS)
+def test_a_standardised_critic_ignores_the_units_of_its_inputs(alg, settings):
+    values = []
+    for factor, offset in ((10, 0), (1000, 500)):
+        ppo = build(make_spec(), alg, standardise=True, **settings)
+        played = play(ppo)
+        inputs = {name: getattr(played, name) * factor + offset for name in ("obs", "state")}
+        ppo.calibrate(episodes := replace(played, **inputs))
+        values.append(ppo.prepare(episodes)[0].value.numpy())
+    assert values[0] == pytest.approx(values[1], abs=1e-4)
+
+
 def test_a_state_of_images_reaches_the_critic_as_channels():
     ppo = build(make_spec(**IMAGES, state_dim=144, state_is_obs=True))
     batch = Batch.from_episodes(play(ppo), ppo.task)
@@ -182,14 +194,17 @@ def test_the_entropy_bonus_raises_the_noise_up_to_its_limit():
     assert ppo.distribution.log_std.exp().tolist() == pytest.approx([STD_RANGE[1]] * 2)
 
 
-def test_the_policy_waits_for_the_critic_warmup():
-    ppo, moved = build(make_spec(), critic_warmup=2), []
+@pytest.mark.parametrize(
+    ("settings", "waits"), [({"critic_warmup": 2}, 2), ({"standardise": True}, 1)]
+)
+def test_the_policy_waits_for_the_critic_and_for_its_own_scaling(settings, waits):
+    ppo, moved = build(make_spec(), **settings), []
     for _ in range(3):
         before = [weights(ppo.policy), weights(ppo.critic)]
         learn(ppo, play(ppo))
         after = [weights(ppo.policy), weights(ppo.critic)]
         moved.append([not torch.equal(*pair) for pair in zip(before, after, strict=True)])
-    assert moved == [[False, True], [False, True], [True, True]]
+    assert moved == [[rollout >= waits, True] for rollout in range(3)]
 
 
 @pytest.mark.parametrize(("kind", "outputs"), [("discrete", 4), ("continuous", 4)])

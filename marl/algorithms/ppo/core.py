@@ -17,7 +17,7 @@ from marl.algorithms.ppo.losses import clipped_surrogate, gae, value_errors
 from marl.batch import Batch
 from marl.episodes import Episodes
 from marl.errors import UserError
-from marl.networks.agent import AgentNetwork
+from marl.networks.agent import AgentNetwork, NetworkConfig
 from marl.networks.policy import Actor, Policy, PolicyActor
 from marl.spec import Task
 
@@ -44,6 +44,16 @@ class PPOConfig(AlgorithmConfig):
     value_clip: float | None = Field(
         0.2, gt=0, description="How far a normalised value gains by moving; null for any distance."
     )
+
+    def critic_network(self) -> NetworkConfig:
+        return NetworkConfig(
+            hidden=self.critic_hidden,
+            layers=self.critic_layers,
+            recurrent=self.critic_recurrent,
+            layer_norm=self.layer_norm,
+            standardise=self.standardise,
+            sharing=self.sharing,
+        )
 
 
 class MAPPOConfig(PPOConfig):
@@ -96,10 +106,7 @@ class PPO(Algorithm):
             else Choices(actions)
         )
         sees: CriticInput = config.critic_input if isinstance(config, MAPPOConfig) else "obs"
-        shape = {
-            name: getattr(config, f"critic_{name}") for name in ("hidden", "layers", "recurrent")
-        }
-        self.critic = Critic(config.model_copy(update=shape), spec, sees)
+        self.critic = Critic(config.critic_network(), spec, sees)
         initialised(self.critic.network, 1.0).to(device)
         self.scale = ReturnScale().to(device)
         acting = [*self.policy.parameters(), *self.distribution.parameters()]
@@ -115,7 +122,9 @@ class PPO(Algorithm):
         self, episodes: Episodes, progress: Progress, rng: np.random.Generator
     ) -> dict[str, float]:
         minibatches = self.prepare(episodes)
-        warming_up = bool(self.scale.count < self.config.critic_warmup)  # it counts rollouts
+        # `standardise` changes the policy after the first rollout, which is then off-policy.
+        warmup = max(self.config.critic_warmup, 1 if self.config.standardise else 0)
+        warming_up = bool(self.scale.count < warmup)  # it counts rollouts
         self.scale.update(torch.cat([part.returns for part in minibatches]))
         return mean_metrics(
             self.update(minibatches[index], progress, warming_up)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from marl.batch import Batch
 from marl.networks.agent import AgentNetwork, NetworkConfig
+from marl.networks.scaling import Standardiser
 from marl.spec import EnvSpec
 
 CriticInput = Literal["obs", "state", "state_and_obs"]
@@ -35,20 +36,27 @@ class Critic(nn.Module):
                 image = (*spec.image[:2], spec.n_agents * spec.image[2])
         roles = () if sees == "state" else spec.roles
         seen = replace(spec, n_agents=self.n_values, obs_dim=width, image=image, roles=roles)
-        own = {"previous_action": False, "score_targets": False, "agent_id": self.n_values > 1}
+        own = {"previous_action": False, "agent_id": self.n_values > 1, "standardise": False}
         self.network = AgentNetwork(config.model_copy(update=own), seen, n_outputs=1)
+        self.obs_scaling: nn.Module = nn.Identity()
+        self.state_scaling: nn.Module = nn.Identity()
+        if config.standardise and not image:
+            if sees == "obs" or self.adds_obs:
+                self.obs_scaling = Standardiser("obs", spec.obs_dim)
+            if sees != "obs":
+                self.state_scaling = Standardiser("state", spec.state_dim)
 
     def view(self, batch: Batch) -> Batch:
         """Return the batch with the critic's inputs in place of the observations."""
-        inputs = batch.obs
+        inputs = obs = self.obs_scaling(batch.obs)
         if self.sees != "obs":
-            state = batch.state
+            state = self.state_scaling(batch.state)
             if image := self.network.spec.image:  # the agents' images become channels of one
                 state = state.view(len(state), self.spec.n_agents, image[0] * image[1], -1)
                 state = state.transpose(1, 2).flatten(1)
             inputs = state[:, None].expand(-1, self.n_values, -1)
             if self.adds_obs:
-                inputs = torch.cat([inputs, batch.obs], dim=-1)
+                inputs = torch.cat([inputs, obs], dim=-1)
         alive = batch.alive.new_ones(inputs.shape[:2])
         host_alive = np.ones(alive.shape, bool)
         return replace(batch, obs=inputs, alive=alive, host_alive=host_alive, cache={})

@@ -28,6 +28,7 @@ def general(spec: EnvSpec) -> dict[str, Any]:
         "n_envs": 8,
         "eval_every": 10_000,
         "layer_norm": True,
+        "standardise": True,
         "lr": 1e-3,
         "epochs": 5,
         "minibatches": 2,
