@@ -21,8 +21,6 @@ class CompiledStepper:
     def __init__(self, network: AgentNetwork, n_episodes: int) -> None:
         self.previous_width = network.spec.n_actions * network.config.previous_action
         self.id_width = network.spec.n_agents * network.config.agent_id
-        scaling = network.scaling
-        self.scaling = (_array(scaling.mean), _array(scaling.deviation)) if scaling else None
         self.towers = [_Weights(tower) for tower in network.towers]
         self.groups = [np.array(agents) for agents in network.groups]
         self.memory = np.zeros((n_episodes, network.spec.n_agents, network.memory_dim), F)
@@ -31,7 +29,6 @@ class CompiledStepper:
     def step(self, obs: np.ndarray, previous: np.ndarray, playing: np.ndarray) -> np.ndarray:
         """Return outputs [B, N, K] for the episodes that `playing` lists, and zeros elsewhere."""
         outputs = np.zeros(self.shape, F)
-        obs = (obs - self.scaling[0]) / self.scaling[1] if self.scaling else obs
         obs = np.ascontiguousarray(obs, F)
         for tower, agents in zip(self.towers, self.groups, strict=True):
             inputs = _gather(obs, previous, playing, agents, self.previous_width, self.id_width)
