@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from marl.envs.battle.movement import turn_towards
 from marl.envs.battle.records import (
     ATTACK,
     BEAM,
@@ -14,27 +15,29 @@ from marl.envs.battle.records import (
     IDLE,
     LOOPS_PER_SECOND,
     NOBODY,
-    gap,
+    inlined,
     rule,
     uniform,
+    within,
 )
 from marl.envs.battle.units import RULES, UNITS, flags
 
 _JITTER_MIN = RULES["cooldown_jitter"]["min"] * LOOPS_PER_SECOND
 _JITTER_SPAN = RULES["cooldown_jitter"]["max"] * LOOPS_PER_SECOND - _JITTER_MIN
 _MINIMUM_DAMAGE = RULES["minimum_damage"]["value"]
-_HELP_RADIUS = RULES["acquisition"]["call_for_help_radius"]
+_HELP_RADIUS = float(RULES["acquisition"]["call_for_help_radius"])
 _HELP_PERIOD = RULES["acquisition"]["call_for_help_period"] * LOOPS_PER_SECOND
 _ENERGY_PER_HEALTH = UNITS["medivac"]["healing"]["energy_per_health"]
 _BLAST_ON_STRUCTURES = float(UNITS["baneling"]["splash"]["damage_to_structures"])
 _BEAM_HALF_LENGTH = UNITS["colossus"]["splash"]["length"] / 2
 _BEAM_DELAY = round(UNITS["colossus"]["splash"]["damage_delay"] * LOOPS_PER_SECOND)
 _BEAM_SWEEP = math.ceil(UNITS["colossus"]["splash"]["sweep_seconds"] * LOOPS_PER_SECOND)
+_BEAM_END = 11  # the target itself is hit when the beams expire, 0.375 seconds after their sweep
 _SECOND_STRIKE = 5  # a zealot's, 0.28 seconds after its first
 _BIOLOGICAL, _STRUCTURE = flags("biological"), flags("structure")
 
 
-@rule
+@inlined
 def can_target(unit: Any, other: Any) -> bool:
     """Whether `unit` could attack `other` or, if it is a healer, heal it."""
     if unit.style == HEALER:
@@ -43,7 +46,7 @@ def can_target(unit: Any, other: Any) -> bool:
     return other.health > 0 and unit.hits_planes & other.planes != 0
 
 
-@rule
+@inlined
 def recover(unit: Any) -> None:
     """Run a living unit's timers and regeneration for one loop."""
     # A weapon that fires on time keeps the fraction of a loop by which its cooldown ran out.
@@ -58,21 +61,22 @@ def recover(unit: Any) -> None:
         unit.shield = min(unit.shield + unit.shield_regen, unit.max_shield)
 
 
-@rule
+@inlined
 def engage(battle: Any, units: np.ndarray, unit: Any) -> bool:
     """Use the weapon on the unit's target for one loop. Return whether it stands to do so."""
     target = units[unit.target]
     if not can_target(unit, target):
-        unit.target, unit.winding = NOBODY, 0
+        unit.target, unit.winding, unit.recovery = NOBODY, 0, 0
         if unit.order == ATTACK:
             unit.order = IDLE
         return True
-    if gap(unit, target) > unit.range + (unit.slop if unit.winding else 0.0):
+    if not within(unit, target, unit.range + (unit.slop if unit.winding else 0.0)):
         unit.winding = 0
         return unit.recovery > 0
+    aimed = turn_towards(unit, target) or unit.style == BEAM  # a colossus has a turret
     if unit.style == HEALER:
         _heal(unit, target)
-    elif unit.winding or unit.cooldown <= 0:
+    elif unit.winding or (aimed and unit.cooldown <= 0):
         unit.winding += 1
         if unit.winding > unit.wind_up:
             unit.winding, unit.recovery = 0, unit.backswing
@@ -115,9 +119,11 @@ def advance_shot(units: np.ndarray, i: int) -> None:
         _explode(units, i)
         finished = True
     elif unit.style == BEAM:
-        if age >= _BEAM_DELAY:
+        if _BEAM_DELAY <= age < _BEAM_DELAY + _BEAM_SWEEP:
             _sweep(units, i, age - _BEAM_DELAY)
-        finished = age == _BEAM_DELAY + _BEAM_SWEEP - 1
+        finished = age == _BEAM_END
+        for _ in range(unit.strikes if finished else 0):
+            _strike(units, i, target)
     elif unit.missile_speed > 0:
         dx, dy = target.x - unit.shot_x, target.y - unit.shot_y
         distance = math.sqrt(dx * dx + dy * dy)
@@ -128,8 +134,9 @@ def advance_shot(units: np.ndarray, i: int) -> None:
             unit.shot_x += dx / distance * unit.missile_speed
             unit.shot_y += dy / distance * unit.missile_speed
     else:
+        # Of a zealot's two strikes, the second is lost if it dies or is ordered away.
         finished = age == (unit.strikes - 1) * _SECOND_STRIKE
-        if age == 0 or (finished and unit.health > 0):
+        if age == 0 or (finished and unit.health > 0 and unit.target == unit.shot_target):
             _strike(units, i, target)
     if finished:
         unit.shot_target = NOBODY
@@ -140,7 +147,7 @@ def _explode(units: np.ndarray, i: int) -> None:
     unit = units[i]
     for other in units:
         exposed = other.side != unit.side and can_target(unit, other)
-        if exposed and gap(unit, other) + unit.radius <= unit.splash:
+        if exposed and within(unit, other, unit.splash - unit.radius):
             _strike(units, i, other)
 
 
@@ -148,8 +155,9 @@ def _explode(units: np.ndarray, i: int) -> None:
 def _sweep(units: np.ndarray, i: int, stage: int) -> None:
     """Two beams cross the target from opposite ends of a line; each burns a unit once."""
     unit = units[i]
-    for other in units:
-        if other.side == unit.side or not can_target(unit, other):
+    for j in range(len(units)):
+        other = units[j]
+        if other.side == unit.side or j == unit.shot_target or not can_target(unit, other):
             continue
         dx, dy = other.x - unit.shot_x, other.y - unit.shot_y
         along = dx * unit.sweep_x + dy * unit.sweep_y
@@ -186,5 +194,5 @@ def _strike(units: np.ndarray, i: int, victim: Any) -> None:
         if victim.help_wait == 0:
             victim.help_wait = _HELP_PERIOD
             for other in units:
-                if other.side == ENEMY and gap(victim, other) <= _HELP_RADIUS:
+                if other.side == ENEMY and within(victim, other, _HELP_RADIUS):
                     other.provoker = i

@@ -17,6 +17,7 @@ from marl.envs.battle.records import (
     NORTH_SOUTH_EAST_WEST,
     STOP,
     cell,
+    inlined,
     kernel,
     rule,
 )
@@ -65,7 +66,7 @@ def encode_frames(
                 mask[NO_OP] = True
 
 
-@rule(forceinline=True)
+@inlined
 def _encode_agent(
     world: Any, snapshot: np.ndarray, i: int, row: np.ndarray, mask: np.ndarray
 ) -> None:
@@ -119,7 +120,7 @@ def _encode_agent(
         _put(row, at + 1, y / MAP_SIZE)
 
 
-@rule(forceinline=True)
+@inlined
 def _encode_state(world: Any, snapshot: np.ndarray, state: np.ndarray, n_actions: int) -> None:
     for k in range(len(state)):
         state[k] = 0
@@ -141,7 +142,7 @@ def _encode_state(world: Any, snapshot: np.ndarray, state: np.ndarray, n_actions
                 state[at + i * n_actions + snapshot[i].action] = 1
 
 
-@rule(forceinline=True)
+@inlined
 def _put_shield_and_type(
     world: Any, unit: Any, side: int, row: np.ndarray, at: int, skip: int
 ) -> None:
@@ -153,6 +154,6 @@ def _put_shield_and_type(
         _put(row, at + world.shield_bits[side] + skip + index, 1.0)
 
 
-@rule(forceinline=True)
+@inlined
 def _put(row: np.ndarray, at: int, value: float) -> None:
     row[np.uint64(at)] = value  # an unsigned index spares the test for a negative one

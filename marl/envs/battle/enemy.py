@@ -4,23 +4,26 @@ from typing import Any
 
 import numpy as np
 
+from marl.envs.battle import nearby
 from marl.envs.battle.combat import can_target
 from marl.envs.battle.records import (
     ADVANCE,
+    ALLY,
     ATTACK,
     ATTACK_GROUP,
     ATTACK_MOVE,
     HEALER,
     HUNT,
-    IDLE,
     NOBODY,
     gap,
+    inlined,
     rule,
     uniform,
+    within,
 )
 from marl.envs.battle.units import UNITS
 
-HUNT_PERIOD = 8
+_HUNT_PERIOD = 8
 _AUTOCAST_ENERGY = UNITS["medivac"]["healing"]["autocast_min_energy"]
 
 
@@ -36,53 +39,85 @@ def start_script(world: Any, battle: Any, units: np.ndarray) -> None:
 
 
 @rule
-def think(world: Any, battle: Any, units: np.ndarray, unit: Any) -> None:
-    """Let one enemy unit reconsider its target."""
-    if unit.winding:
+def note_threats(world: Any, units: np.ndarray) -> None:
+    """An enemy feels threatened by the agents whose orders name it, and by every medivac."""
+    healers = 0
+    for i in range(world.n_agents):
+        healers |= (units[i].style == HEALER) << i
+    for unit in units[world.n_agents :]:
+        unit.threats = healers
+    for i in range(world.n_agents):
+        if units[i].target >= world.n_agents:
+            units[units[i].target].threats |= 1 << i
+
+
+@inlined
+def think(world: Any, index: Any, battle: Any, units: np.ndarray, unit: Any) -> None:
+    """Let one enemy unit reconsider its target, unless it is striking or has been given one."""
+    if unit.winding or unit.order == ATTACK:
         return
+    if world.script == HUNT:
+        scripted = battle.loop % _HUNT_PERIOD == 0
+    else:
+        scripted = world.script == ATTACK_GROUP and battle.loop == 0
+    if scripted and unit.target == NOBODY:
+        _send_at_nearest(world, units, unit)
     if unit.style == HEALER:
         _choose_patient(world, units, unit)
-    hunts = world.script == ATTACK_GROUP or (
-        world.script == HUNT and battle.loop % HUNT_PERIOD == 0
-    )
-    if unit.style == HEALER:
-        if hunts and unit.target == NOBODY:  # unable to attack, it tags along
-            prey = units[_nearest_agent(world, units, unit, np.inf)]
-            unit.order, unit.goal_x, unit.goal_y = ADVANCE, prey.x, prey.y
-    elif hunts and unit.order == IDLE:
-        unit.target = _nearest_agent(world, units, unit, np.inf)
-        unit.order = IDLE if unit.target == NOBODY else ATTACK
     elif unit.order != ATTACK:
-        _choose_target(world, units, unit)
+        _choose_target(index, units, unit)
 
 
 @rule
-def _choose_target(world: Any, units: np.ndarray, unit: Any) -> None:
-    """Keep a target that is in range; else take the nearest in scan range, or answer an attack."""
-    if unit.target != NOBODY:
-        target = units[unit.target]
-        if target.health > 0 and target.style != HEALER and gap(unit, target) <= unit.range:
-            return
-    nearest = _nearest_agent(world, units, unit, unit.scan)
-    if nearest != NOBODY:
-        unit.target = nearest
-    elif unit.target == NOBODY and unit.provoker != NOBODY:
-        if can_target(unit, units[unit.provoker]):
-            unit.target = unit.provoker
-    unit.provoker = NOBODY
-
-
-@rule
-def _nearest_agent(world: Any, units: np.ndarray, unit: Any, reach: float) -> int:
-    """The nearest agent within `reach` that `unit` can hit. Unarmed ones come last."""
-    best, best_score = NOBODY, np.inf
+def _send_at_nearest(world: Any, units: np.ndarray, unit: Any) -> None:
+    """The script's order to attack the nearest agent. A medivac flies that way, healing."""
+    nearest = np.inf
     for j in range(world.n_agents):
-        other = units[j]
-        if other.health > 0 and (unit.style == HEALER or unit.hits_planes & other.planes):
-            distance = gap(unit, other)
-            score = distance + (100.0 if other.style == HEALER else 0.0)
-            if distance <= reach and score < best_score:
-                best, best_score = j, score
+        agent = units[j]
+        distance = (agent.x - unit.x) ** 2 + (agent.y - unit.y) ** 2
+        if agent.health > 0 and distance < nearest:
+            if unit.style == HEALER:
+                unit.order, unit.goal_x, unit.goal_y, nearest = ADVANCE, agent.x, agent.y, distance
+            elif can_target(unit, agent):
+                unit.order, unit.target, nearest = ATTACK, j, distance
+
+
+@inlined
+def _choose_target(index: Any, units: np.ndarray, unit: Any) -> None:
+    """Prefer threats to others. Within each class, keep a target in range or take the nearest.
+
+    With nobody in scan range, chase the present target, or else whoever hurt it or a neighbour.
+    """
+    provoker, unit.provoker = unit.provoker, NOBODY
+    if unit.target != NOBODY and units[unit.target].health <= 0:
+        unit.target = NOBODY
+    current = 0 if unit.target == NOBODY else 1 << unit.target
+    in_range = current != 0 and within(unit, units[unit.target], unit.range)
+    if in_range and (unit.threats & current or not unit.threats):
+        return
+    seen = nearby.around(index, ALLY, unit.x, unit.y, unit.scan + unit.radius + index.widest)
+    seen |= current
+    best = NOBODY
+    if seen & unit.threats:
+        best = _nearest(index, units, unit, seen & unit.threats)
+    if best == NOBODY and seen and not in_range:
+        best = _nearest(index, units, unit, seen)
+    if best != NOBODY:
+        unit.target = best
+    elif not current and provoker != NOBODY and can_target(unit, units[provoker]):
+        unit.target = provoker
+
+
+@rule
+def _nearest(index: Any, units: np.ndarray, unit: Any, agents: int) -> int:
+    """The nearest of a set of agents that is in scan range or is already the target."""
+    best, least = NOBODY, np.inf
+    while agents:
+        j, agents = nearby.pop(index, ALLY, agents)
+        distance = gap(unit, units[j])
+        noticed = (distance <= unit.scan) | (j == unit.target)
+        if noticed & (distance < least) & can_target(unit, units[j]):
+            best, least = j, distance
     return best
 
 
@@ -94,6 +129,7 @@ def _choose_patient(world: Any, units: np.ndarray, unit: Any) -> None:
     lowest = 1.0
     for j in range(world.n_agents, len(units)):
         other = units[j]
-        fraction = other.health / other.max_health
-        if fraction < lowest and can_target(unit, other) and gap(unit, other) <= unit.scan:
-            unit.target, lowest = j, fraction
+        if can_target(unit, other) and within(unit, other, unit.scan):
+            fraction = other.health / other.max_health
+            if fraction < lowest:
+                unit.target, lowest = j, fraction

@@ -4,36 +4,40 @@ from typing import Any
 
 import numpy as np
 
-from marl.envs.battle import combat, enemy, movement, outcome
+from marl.envs.battle import combat, enemy, movement, nearby, outcome
 from marl.envs.battle.encode import take_snapshot
 from marl.envs.battle.orders import command_agents
 from marl.envs.battle.records import ENEMY, IDLE, NOBODY, kernel, rule
 from marl.envs.battle.spawn import create_units
 
-REVISION = "1"
+REVISION = "2"
 """Raise this with any change that alters an episode: runs record it."""
 
 ALL_LEGAL = -1
 
 
 @rule
-def _run_loop(world: Any, routes: np.ndarray, battle: Any, units: np.ndarray) -> None:
-    """One sixteenth of a game second. Units act one after another, then all move."""
+def _run_loop(world: Any, routes: np.ndarray, index: Any, battle: Any, units: np.ndarray) -> None:
+    """One sixteenth of a game second, in which the units act one after another."""
     for entry in units:
         i = np.int64(entry.turn)
         unit = units[i]
         if unit.health > 0:
             combat.recover(unit)
             if unit.side == ENEMY:
-                enemy.think(world, battle, units, unit)
-            unit.planted = unit.target != NOBODY and combat.engage(battle, units, unit)
-            if unit.planted or (unit.order == IDLE and unit.target == NOBODY):
+                enemy.think(world, index, battle, units, unit)
+            planted = unit.target != NOBODY and combat.engage(battle, units, unit)
+            if planted != unit.planted:
+                unit.planted = planted
+                index.planted[unit.side] ^= nearby.bit(index, i, unit.side)
+            if planted or (unit.order == IDLE and unit.target == NOBODY):
                 unit.pace = 0.0
+                if unit.shoved and not planted:
+                    movement.settle(world, index, units, i)
             else:
-                movement.plan_walk(routes, units, unit)
+                movement.walk(world, routes, index, units, i)
         if unit.shot_target != NOBODY:
             combat.advance_shot(units, i)
-    movement.move_units(world, units)
     battle.loop += 1
 
 
@@ -60,6 +64,7 @@ def play(
     routes: np.ndarray,
     actions: np.ndarray,
     active: np.ndarray,
+    indexes: np.ndarray,
     battles: np.ndarray,
     units: np.ndarray,
     snapshots: np.ndarray,
@@ -78,8 +83,10 @@ def play(
         battle, started = battles[b], battles[b].loop > 0
         if started:
             command_agents(world, units[b], actions[b])
+            enemy.note_threats(world, units[b])
+        nearby.rebuild(world, indexes[0], units[b])
         for _ in range(world.step_mul if started else 1):
-            _run_loop(world, routes, battle, units[b])
+            _run_loop(world, routes, indexes[0], battle, units[b])
         if started:
             battle.steps += 1
             reward, result, allies, enemies = outcome.judge(world, battle, units[b], snapshots[b])

@@ -10,6 +10,7 @@ from marl.envs.base import BatchedEnv
 from marl.envs.battle import engine, spawn, teams, terrain
 from marl.envs.battle.custom import resolve_map
 from marl.envs.battle.encode import encode_frames
+from marl.envs.battle.nearby import INDEX
 from marl.envs.battle.records import BATTLE, NOBODY, PLACEMENT, SNAPSHOT, UNIT
 from marl.envs.battle.units import KINDS, templates
 from marl.envs.battle.world import BattleOptions, build_spec, build_world, fixed_roster, team_odds
@@ -99,7 +100,12 @@ class BattleEnv(BatchedEnv):
         spans = [slice(count * k // n_shares, count * (k + 1) // n_shares) for k in range(n_shares)]
         played = (self.battles, self.units, self.snapshots, *self._results)
         self._shares = [
-            (span, [array[span] for array in played], [array[span] for array in frames])
+            (
+                span,
+                np.zeros(1, INDEX),
+                [array[span] for array in played],
+                [array[span] for array in frames],
+            )
             for span in spans
         ]
 
@@ -159,9 +165,9 @@ class BattleEnv(BatchedEnv):
         return self._step
 
     def _play_share(self, share: int, actions: np.ndarray, active: np.ndarray) -> None:
-        span, played, frames = self._shares[share]
+        span, index, played, frames = self._shares[share]
         active = active[span]
-        engine.play(self.worlds, self._routes, actions[span], active, *played)
+        engine.play(self.worlds, self._routes, actions[span], active, index, *played)
         encode_frames(self.worlds, played[2], active, *frames)
 
     def use_heuristic(self) -> None:
@@ -170,7 +176,7 @@ class BattleEnv(BatchedEnv):
     def render(self, index: int) -> np.ndarray:
         from marl.envs.battle.render import draw_battle
 
-        return draw_battle(self.scenario, self.units[index], int(self.battles["steps"][index]))
+        return draw_battle(self.scenario, self.units[index])
 
     def close(self) -> None:
         if self._pool is not None:

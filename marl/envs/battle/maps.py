@@ -11,7 +11,7 @@ from typing import Any
 from marl.errors import UserError, unknown
 
 MAP_SIZE = 32
-MAX_TEAM = 100
+MAX_TEAM = 64  # a team is a 64-bit set in the spatial index
 _SCENARIO = re.compile(r"(protoss|terran|zerg)_([0-9]{1,9})_vs_([0-9]{1,9})")
 
 Point = tuple[float, float]

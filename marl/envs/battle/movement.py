@@ -5,16 +5,44 @@ from typing import Any
 
 import numpy as np
 
+from marl.envs.battle import nearby
 from marl.envs.battle.maps import MAP_SIZE
-from marl.envs.battle.records import AIR, IDLE, NOBODY, cell, rule
+from marl.envs.battle.records import AIR, IDLE, NOBODY, OVERLAP, cell, inlined, rule
 from marl.envs.battle.terrain import STRAIGHT
 
-LOOK_AHEAD = 1.0
+_MAX_PUSH = 0.25
+_SHOVE = 0.6  # the share of an overlap that a friend gives way, unless it stands to attack
+_PERSISTENCE = 1.0  # in favour of the side already followed, on the scale of a cosine
+_X, _Y, _COS, _SIN = range(4)  # a cone: its axis and its half-angle
+# Units turn 62.5 degrees in a loop and may fire 11.25 degrees off. Walking never waits for it.
+_TURN_COS, _TURN_SIN = math.cos(math.radians(62.5)), math.sin(math.radians(62.5))
+_AIM_COS = math.cos(math.radians(62.5 + 11.25))
 
 
-@rule
-def plan_walk(routes: np.ndarray, units: np.ndarray, unit: Any) -> None:
-    """Set this loop's step towards the unit's target or, without one, its goal."""
+@inlined
+def turn_towards(unit: Any, target: Any) -> bool:
+    """Turn for one loop, and return whether the unit then faces the target well enough to fire."""
+    dx, dy = target.x - unit.x, target.y - unit.y
+    scale = 1 / (math.sqrt(dx * dx + dy * dy) + 1e-12)
+    return _turn(unit, dx * scale, dy * scale)
+
+
+@inlined
+def _turn(unit: Any, dx: float, dy: float) -> bool:
+    x, y = unit.facing_x, unit.facing_y
+    cosine = x * dx + y * dy
+    if cosine >= _TURN_COS:
+        unit.facing_x, unit.facing_y = dx, dy
+    else:
+        sine = _TURN_SIN if x * dy > y * dx else -_TURN_SIN
+        unit.facing_x, unit.facing_y = x * _TURN_COS - y * sine, x * sine + y * _TURN_COS
+    return cosine >= _AIM_COS
+
+
+@inlined
+def walk(world: Any, routes: np.ndarray, index: Any, units: np.ndarray, i: int) -> None:
+    """Take one stride towards unit i's target or, without one, its goal."""
+    unit = units[i]
     x, y = unit.goal_x, unit.goal_y
     if unit.target != NOBODY:
         x, y = units[unit.target].x, units[unit.target].y
@@ -30,94 +58,154 @@ def plan_walk(routes: np.ndarray, units: np.ndarray, unit: Any) -> None:
             unit.order = IDLE
         return
     dx, dy = dx / distance, dy / distance
-    if unit.layer != AIR:
-        dx, dy = _steer(units, unit, dx, dy, min(distance, LOOK_AHEAD))
     unit.pace = min(unit.pace + unit.acceleration, unit.speed, distance)
-    unit.step_x, unit.step_y = dx * unit.pace, dy * unit.pace
 
-
-@rule
-def _steer(units: np.ndarray, unit: Any, dx: float, dy: float, ahead: float) -> tuple[float, float]:
-    """Turn a heading aside until it clears the units that will not give way."""
-    detour = unit.detour
-    unit.detour = 0
-    for _ in range(4):
-        blocker, nearest = NOBODY, np.inf
-        for j in range(len(units)):
-            other = units[j]
-            ox, oy = other.x - unit.x, other.y - unit.y
-            along, room = ox * dx + oy * dy, unit.radius + other.radius
-            if (abs(ox * dy - oy * dx) < room - 0.02) & (along > 0) & (along < ahead + room):
-                firm = other.planted or other.side != unit.side
-                solid = other.health > 0 and other.layer == unit.layer and j != unit.target
-                if firm and solid and along < nearest:
-                    blocker, nearest = j, along
-        if blocker == NOBODY:
-            break
-        other = units[blocker]
-        ox, oy = other.x - unit.x, other.y - unit.y
-        if detour == 0:
-            detour = 1 if ox * dy - oy * dx > 0 else -1
-        distance = math.sqrt(ox * ox + oy * oy)
-        sine = min((unit.radius + other.radius) / distance, 1.0)
-        cosine, sine = math.sqrt(1 - sine * sine) / distance, sine * detour / distance
-        dx, dy = ox * cosine - oy * sine, ox * sine + oy * cosine
-        unit.detour = detour
-    return dx, dy
-
-
-@rule
-def move_units(world: Any, units: np.ndarray) -> None:
-    """Take the planned steps, with overlapping units pushed apart and all kept off walls."""
-    for i in range(len(units)):
-        a = units[i]
-        if a.health <= 0:
-            continue
-        for j in range(i):
-            b = units[j]
-            dx, dy = a.x + a.step_x - b.x - b.step_x, a.y + a.step_y - b.y - b.step_y
-            room = a.radius + b.radius
-            if dx * dx + dy * dy < room * room and b.health > 0 and a.layer == b.layer:
-                _push_apart(a, b, dx, dy)
-    for unit in units:
-        if unit.health > 0 and (unit.step_x != 0 or unit.step_y != 0):
-            _take_step(world, unit)
-
-
-@rule
-def _push_apart(a: Any, b: Any, dx: float, dy: float) -> None:
-    """Walkers shove idle friends aside, but neither attackers nor the other side."""
-    if a.side == b.side:
-        a_gives, b_gives = not a.planted and a.speed > 0, not b.planted and b.speed > 0
+    friends, foes = _neighbours(index, unit, i, unit.pace)
+    firm = friends & index.planted[unit.side]
+    if (firm | foes) and unit.layer != AIR:
+        dx, dy = _steer(index, units, unit, firm, foes, dx, dy)
     else:
-        a_gives, b_gives = a.pace > 0, b.pace > 0
-    if not (a_gives or b_gives):
-        return
-    distance = math.sqrt(dx * dx + dy * dy)
-    if distance < 1e-6:
-        dx, dy, distance = 1e-6, 0.0, 1e-6
-    push = min(a.radius + b.radius - distance, 0.25) / distance / (a_gives + b_gives)
-    a.step_x += dx * push * a_gives
-    a.step_y += dy * push * a_gives
-    b.step_x -= dx * push * b_gives
-    b.step_y -= dy * push * b_gives
+        unit.detour = 0
+    _turn(unit, dx, dy)
+    _move(world, index, units, i, friends, foes, unit.x + dx * unit.pace, unit.y + dy * unit.pace)
+
+
+@inlined
+def settle(world: Any, index: Any, units: np.ndarray, i: int) -> None:
+    """Let a standing unit that has been shoved into others make room in its turn."""
+    friends, foes = _neighbours(index, units[i], i, 0.0)
+    _move(world, index, units, i, friends, foes, units[i].x, units[i].y)
+
+
+@inlined
+def _neighbours(index: Any, unit: Any, i: int, stride: float) -> tuple[int, int]:
+    """The sets of friends and foes that unit i might touch within a stride."""
+    reach = stride + unit.radius + index.widest - OVERLAP
+    friends = nearby.around(index, unit.side, unit.x, unit.y, reach)
+    foes = nearby.around(index, 1 - unit.side, unit.x, unit.y, reach)
+    return friends ^ nearby.bit(index, i, unit.side), foes
 
 
 @rule
-def _take_step(world: Any, unit: Any) -> None:
-    x, y = unit.x + unit.step_x, unit.y + unit.step_y
-    unit.step_x = unit.step_y = 0.0
+def _steer(
+    index: Any, units: np.ndarray, unit: Any, friends: int, foes: int, dx: float, dy: float
+) -> tuple[float, float]:
+    """Bend a heading along the outline of the units that will not give way.
+
+    Each one within a stride hides a cone of headings. The walker takes the nearer edge of the
+    cones' union, and leans to the side it already follows, or it would dither in every hollow.
+    """
+    count, blocked = 0, False
+    for side in range(2):
+        found = friends if side == unit.side else foes
+        while found:
+            j, found = nearby.pop(index, side, found)
+            other = units[j]
+            x, y = other.x - unit.x, other.y - unit.y
+            squared, room = x * x + y * y, unit.radius + other.radius - OVERLAP
+            solid = (other.health > 0) & (other.layer == unit.layer) & (j != unit.target)
+            if solid & (0 < squared < (room + unit.pace) ** 2):
+                distance = math.sqrt(squared)
+                cone = index.cones[count]
+                cone[_X], cone[_Y] = x / distance, y / distance
+                cone[_SIN] = min(room / distance, 1.0)
+                cone[_COS] = math.sqrt(1 - cone[_SIN] ** 2)
+                blocked |= _hides(cone, dx, dy)
+                count += 1
+    followed, unit.detour = unit.detour, 0
+    best_x, best_y, best = dx, dy, -np.inf
+    if blocked:
+        for side in (1, -1):
+            x, y, found_edge = _edge(index.cones, count, dx, dy, side)
+            score = x * dx + y * dy + (_PERSISTENCE if side == followed else 0.0)
+            if found_edge and score > best:
+                best_x, best_y, best, unit.detour = x, y, score, side
+    return best_x, best_y
+
+
+@inlined
+def _hides(cone: np.ndarray, dx: float, dy: float) -> bool:
+    return cone[_X] * dx + cone[_Y] * dy > cone[_COS] + 1e-6
+
+
+@inlined
+def _edge(
+    cones: np.ndarray, count: int, dx: float, dy: float, side: int
+) -> tuple[float, float, bool]:
+    """Rotate a heading left (1) or right (-1) out of all cones, if less than a half-turn does."""
+    x, y = dx, dy
+    for _ in range(count + 1):
+        free = True
+        for k in range(count):
+            cone = cones[k]
+            if _hides(cone, x, y):
+                cosine, sine = cone[_COS], cone[_SIN] * side
+                x, y = cone[_X] * cosine - cone[_Y] * sine, cone[_X] * sine + cone[_Y] * cosine
+                free = False
+                if (dx * y - dy * x) * side < 0:
+                    return x, y, False
+        if free:
+            return x, y, True
+    return x, y, False
+
+
+@inlined
+def _move(
+    world: Any, index: Any, units: np.ndarray, i: int, friends: int, foes: int, x: float, y: float
+) -> None:
+    """Move unit i to a point, or as near as its neighbours allow."""
+    unit = units[i]
+    unit.shoved = False
+    while friends:
+        j, friends = nearby.pop(index, unit.side, friends)
+        friend = units[j]
+        dx, dy = _overlap(unit, friend, x, y)
+        if dx or dy:
+            share = 0.0 if friend.planted or friend.speed == 0 else _SHOVE
+            if share:
+                friend.shoved = True
+                _put(world, index, friend, j, friend.x - dx * share, friend.y - dy * share)
+            x, y = x + dx * (1 - share), y + dy * (1 - share)
+    while foes:
+        j, foes = nearby.pop(index, 1 - unit.side, foes)
+        dx, dy = _overlap(unit, units[j], x, y)
+        x, y = x + dx, y + dy
+    _put(world, index, unit, i, x, y)
+
+
+@inlined
+def _overlap(unit: Any, other: Any, x: float, y: float) -> tuple[float, float]:
+    """How far `unit`, were it at (x, y), must go to be clear of `other`."""
+    dx, dy = x - other.x, y - other.y
+    squared, room = dx * dx + dy * dy, unit.radius + other.radius - OVERLAP
+    if squared > room * room - 1e-3 or other.health <= 0 or other.layer != unit.layer:
+        return 0.0, 0.0
+    if squared < 1e-12:
+        return _MAX_PUSH, 0.0
+    distance = math.sqrt(squared)
+    scale = min(room - distance, _MAX_PUSH) / distance
+    return dx * scale, dy * scale
+
+
+@inlined
+def _put(world: Any, index: Any, unit: Any, i: int, x: float, y: float) -> None:
     column, row = cell(x), cell(y)
     if world.near_wall[unit.layer, column, row]:
         if not world.pathable[unit.layer, column, row]:
             return
-        for wall_x in range(cell(x - unit.footprint), cell(x + unit.footprint) + 1):
-            for wall_y in range(cell(y - unit.footprint), cell(y + unit.footprint) + 1):
-                if not world.pathable[unit.layer, wall_x, wall_y]:
-                    dx = x - min(max(x, wall_x), wall_x + 1)
-                    dy = y - min(max(y, wall_y), wall_y + 1)
-                    distance = math.sqrt(dx * dx + dy * dy)
-                    if 0 < distance < unit.footprint:
-                        x += dx * (unit.footprint / distance - 1)
-                        y += dy * (unit.footprint / distance - 1)
-    unit.x, unit.y = x, y
+        x, y = _off_walls(world, unit, x, y)
+    nearby.relocate(index, unit, i, x, y)
+
+
+@rule
+def _off_walls(world: Any, unit: Any, x: float, y: float) -> tuple[float, float]:
+    for wall_x in range(cell(x - unit.footprint), cell(x + unit.footprint) + 1):
+        for wall_y in range(cell(y - unit.footprint), cell(y + unit.footprint) + 1):
+            if not world.pathable[unit.layer, wall_x, wall_y]:
+                dx = x - min(max(x, wall_x), wall_x + 1)
+                dy = y - min(max(y, wall_y), wall_y + 1)
+                distance = math.sqrt(dx * dx + dy * dy)
+                if 0 < distance < unit.footprint:
+                    x += dx * (unit.footprint / distance - 1)
+                    y += dy * (unit.footprint / distance - 1)
+    return x, y

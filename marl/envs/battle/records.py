@@ -14,8 +14,11 @@ kernel = partial(jit, _nrt=False, no_cfunc_wrapper=True)
 """Compiles a function that Python calls."""
 rule = partial(kernel, no_cpython_wrapper=True)
 """Compiles a function that only compiled code may call."""
+inlined = partial(rule, forceinline=True)
+"""The same, for one that is too small or too busy to be worth a call."""
 
 LOOPS_PER_SECOND = 16
+OVERLAP = 0.0615  # units may overlap by this much: marines pack 0.6885 apart
 MAX_KINDS = 16
 NOBODY = -1
 ALLY, ENEMY = 0, 1
@@ -36,15 +39,17 @@ UNIT = _record(
     # Body
     ("f8", "x y radius health shield energy"),
     ("f8", "facing_x facing_y"),
-    ("f8", "step_x step_y pace"),  # this loop's walk, and its length
+    ("f8", "pace"),  # the length of its last stride; zero while it stands
     ("i2", "kind side layer calm"),  # calm: loops since the last damage
     ("?", "planted"),  # standing to attack, so that others must go round
+    ("?", "shoved"),  # pushed since it last looked for overlaps
     ("i1", "detour"),  # the side on which it is passing an obstacle: 1 left, -1 right
     ("i2", "turn"),  # entry k names the unit that acts k-th in a loop
     # Orders
     ("i2", "order target action locked"),  # locked: the heuristic's target
     ("i2", "provoker help_wait"),  # who last hurt it or a neighbour; loops until it may call again
     ("f8", "goal_x goal_y"),
+    ("i8", "threats"),  # an enemy's: the set of agents that it answers first
     # Weapon. A shot lands before the next is fired, so each unit carries its own.
     ("f8", "cooldown shot_x shot_y sweep_x sweep_y"),
     ("i2", "winding recovery shot_target shot_age"),
@@ -79,7 +84,7 @@ WORLD = _record(
 """What all battles of an environment share."""
 
 
-@rule
+@inlined
 def uniform(battle: Any) -> float:
     """Draw from [0, 1) with the battle's own generator (SplitMix64)."""
     battle.random += np.uint64(0x9E3779B97F4A7C15)
@@ -89,14 +94,21 @@ def uniform(battle: Any) -> float:
     return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
-@rule
+@inlined
 def gap(a: Any, b: Any) -> float:
     """The distance between two units' edges, by which weapons and scans measure."""
     dx, dy = a.x - b.x, a.y - b.y
     return math.sqrt(dx * dx + dy * dy) - a.radius - b.radius
 
 
-@rule
+@inlined
+def within(a: Any, b: Any, reach: float) -> bool:
+    """Whether the `gap` between two units is at most `reach`."""
+    dx, dy, limit = a.x - b.x, a.y - b.y, reach + a.radius + b.radius
+    return dx * dx + dy * dy <= limit * limit
+
+
+@inlined
 def cell(coordinate: float) -> int:
     """The row or column that holds a coordinate. Off the map, it wraps into the closed border."""
     return int(coordinate) & (MAP_SIZE - 1)

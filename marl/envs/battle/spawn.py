@@ -1,13 +1,15 @@
 """Creating a battle's units: where they stand, and which slots they get."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from marl.envs.battle.maps import MAP_SIZE
-from marl.envs.battle.records import ALLY, ENEMY, cell, rule, uniform
+from marl.envs.battle.records import ALLY, ENEMY, OVERLAP, cell, rule, uniform
 
-PACKING = 0.918  # marines are created 0.6885 apart, a little less than their two radii
+_PUSHES = 8
+_PUSH_JITTER = 0.05  # in replays, pushed units are not always created in the same cell
 _SEARCH = 48  # lattice steps in each direction: enough to cross the map
 
 
@@ -32,10 +34,9 @@ def create_units(
     """Create the roster's units in order, then deal out the slots and the order of acting."""
     for i in range(len(units)):
         _place(world, roster, i, templates, offsets)
+        _make_room(world, battle, roster, i, templates)
     _sort_agents(world, roster)
-    for i in range(len(units) - 1, world.n_agents, -1):
-        other = world.n_agents + int(uniform(battle) * (i + 1 - world.n_agents))
-        _swap(roster[i], roster[other])
+    _list_enemies(world, battle, roster)
     for i in range(len(units)):
         units[i] = templates[roster[i].kind]
         unit = units[i]
@@ -51,9 +52,9 @@ def create_units(
 def _place(
     world: Any, roster: np.ndarray, i: int, templates: np.ndarray, offsets: np.ndarray
 ) -> None:
-    """Move request i to the first free point of a lattice round it."""
+    """Move request i to the first point of a lattice round it where its footprint fits."""
     request, unit = roster[i], templates[roster[i].kind]
-    centre_x, centre_y, spacing = request.x, request.y, 2 * unit.radius * PACKING
+    centre_x, centre_y, spacing = request.x, request.y, 2 * unit.footprint - OVERLAP
     for k in range(len(offsets)):
         x, y = centre_x + offsets[k, 0] * spacing, centre_y + offsets[k, 1] * spacing
         if not (0 < x < MAP_SIZE and 0 < y < MAP_SIZE):
@@ -63,12 +64,44 @@ def _place(
         request.x, request.y = x, y  # on a map too full for it, the last open point has to do
         for j in range(i - 1, -1, -1):
             other = templates[roster[j].kind]
-            room = (unit.radius + other.radius) * PACKING * 0.85
+            room = unit.footprint + other.footprint - OVERLAP - 1e-3
             dx, dy = x - roster[j].x, y - roster[j].y
             if other.layer == unit.layer and dx * dx + dy * dy < room * room:
                 break
         else:
             return
+
+
+@rule
+def _make_room(world: Any, battle: Any, roster: np.ndarray, i: int, templates: np.ndarray) -> None:
+    """Push a unit that is wider than its footprint clear of those created before it."""
+    request, unit = roster[i], templates[roster[i].kind]
+    for _ in range(_PUSHES):
+        clear = True
+        for j in range(i):
+            other = templates[roster[j].kind]
+            dx, dy = request.x - roster[j].x, request.y - roster[j].y
+            squared, room = dx * dx + dy * dy, unit.radius + other.radius - OVERLAP
+            if other.layer == unit.layer and 0 < squared < (room - 1e-3) ** 2:
+                clear, stretch = False, room / math.sqrt(squared)
+                x = roster[j].x + dx * stretch + (uniform(battle) - 0.5) * _PUSH_JITTER
+                y = roster[j].y + dy * stretch + (uniform(battle) - 0.5) * _PUSH_JITTER
+                if world.pathable[unit.layer, cell(x), cell(y)]:
+                    request.x, request.y = x, y
+        if clear:
+            return
+
+
+@rule
+def _list_enemies(world: Any, battle: Any, roster: np.ndarray) -> None:
+    """From the last created to the first, each enemy joins the list at either end.
+
+    This gives the four orders, out of six, that real 3m episodes show equally often.
+    """
+    for i in range(len(roster) - 2, world.n_agents - 1, -1):
+        if uniform(battle) < 0.5:
+            for j in range(i, len(roster) - 1):
+                _swap(roster[j], roster[j + 1])
 
 
 @rule

@@ -17,6 +17,13 @@ RULES: dict[str, Any] = _DATA["rules"]
 KINDS = tuple(sorted(UNITS))
 """A unit's `kind` indexes this. It is alphabetical, as agents' slots are."""
 
+# Two figures of the game's data (4.10, as units.json) that units.json does not list.
+_FOOTPRINT = {"stalker": 0.5, "colossus": 0.5625, "medivac": 0.75, "spine_crawler": 0.875}
+_USUAL_FOOTPRINT = 0.375  # the inner radius, which counts against walls and when a unit is created
+_BACKSWING = {"marine": 0.75, "marauder": 0.0}
+_USUAL_BACKSWING = 0.5  # seconds for which a unit stands after a strike, unless ordered away
+_SCAN_MARGIN = 0.5  # fitted to the enemy's choice of targets in recorded 3m episodes
+
 _FLAGS = ("ground", "air", "light", "armored", "biological", "mechanical", "massive", "structure")
 
 
@@ -34,6 +41,8 @@ def templates() -> np.ndarray:
         arms = _weapon(unit) if unit["weapon"] else _healing(unit["healing"])
         for field, value in (_body(unit) | arms).items():
             table[field][kind] = value
+        table["footprint"][kind] = _FOOTPRINT.get(name, _USUAL_FOOTPRINT)
+        table["backswing"][kind] = _BACKSWING.get(name, _USUAL_BACKSWING) * LOOPS_PER_SECOND
     table["kind"] = np.arange(len(KINDS))
     for field in ("target", "action", "locked", "provoker", "shot_target"):
         table[field] = NOBODY
@@ -45,7 +54,6 @@ def _body(unit: dict[str, Any]) -> dict[str, float]:
     tall = len(body["targetable_as"]) == 2
     return {
         "radius": body["radius"],
-        "footprint": min(body["radius"], 0.5),
         "layer": records.AIR if body["flying"] else records.CLIFFS if tall else records.GROUND,
         "health": body["health"],
         "max_health": body["health"],
@@ -75,7 +83,7 @@ def _weapon(unit: dict[str, Any]) -> dict[str, float]:
         "period": weapon["cooldown"] * LOOPS_PER_SECOND,
         "range": weapon["range"],
         "slop": weapon["range_slop"],
-        "scan": max(RULES["acquisition"]["min_scan_range"], weapon["range"] + 0.5),
+        "scan": max(RULES["acquisition"]["min_scan_range"], weapon["range"]) + _SCAN_MARGIN,
         "hits_planes": flags(*weapon["targets"]),
         "wind_up": math.ceil(weapon["wind_up"] * LOOPS_PER_SECOND),
         "missile_speed": (weapon["projectile_speed"] or 0) / LOOPS_PER_SECOND,

@@ -1,0 +1,88 @@
+"""A spatial index that finds the units in a square in constant time.
+
+A team is a set of 64 bits. For each half-cell line across the map, `before` holds the set of
+units on its lower side, so a square's units are two differences and an intersection.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from marl.envs.battle.maps import MAP_SIZE, MAX_TEAM
+from marl.envs.battle.records import inlined, rule
+
+_PER_CELL = 2
+_BINS = MAP_SIZE * _PER_CELL
+
+INDEX = np.dtype(
+    [
+        ("before", "i8", (_BINS + 1, 2, 2)),  # by line, axis and side
+        ("planted", "i8", 2),  # by side
+        ("first", "i8", 2),  # the position in `units` of each side's bit 0
+        ("widest", "f8"),  # the largest radius among the living
+        ("cones", "f8", (2 * MAX_TEAM, 4)),  # working space for steering
+    ]
+)
+"""Rebuilt for each step of each battle, so a thread needs only one."""
+
+
+@inlined
+def _bin(coordinate: float) -> int:
+    return min(max(int(coordinate * _PER_CELL), 0), _BINS - 1)
+
+
+@inlined
+def bit(index: Any, i: int, side: int) -> int:
+    """The set that holds only unit i."""
+    return 1 << (i - index.first[side])
+
+
+@rule
+def rebuild(world: Any, index: Any, units: np.ndarray) -> None:
+    """Index the living units. Those that die later stay in, so users check their health."""
+    before = index.before
+    for line in range(_BINS + 1):
+        before[line, 0, 0] = before[line, 0, 1] = before[line, 1, 0] = before[line, 1, 1] = 0
+    index.first[1], index.widest = world.n_agents, 0.0
+    index.planted[0] = index.planted[1] = 0
+    for i in range(len(units)):
+        unit = units[i]
+        if unit.health > 0:
+            member = bit(index, i, unit.side)
+            before[_bin(unit.x) + 1, 0, unit.side] |= member
+            before[_bin(unit.y) + 1, 1, unit.side] |= member
+            index.planted[unit.side] |= member * unit.planted
+            index.widest = max(index.widest, unit.radius)
+    for line in range(_BINS):
+        for axis in range(2):
+            for side in range(2):
+                before[line + 1, axis, side] |= before[line, axis, side]
+
+
+@inlined
+def relocate(index: Any, unit: Any, i: int, x: float, y: float) -> None:
+    """Move unit i."""
+    member = bit(index, i, unit.side)
+    for axis, old, new in ((0, _bin(unit.x), _bin(x)), (1, _bin(unit.y), _bin(y))):
+        line = min(old, new)
+        while line < max(old, new):
+            line += 1
+            index.before[line, axis, unit.side] ^= member
+    unit.x, unit.y = x, y
+
+
+@inlined
+def around(index: Any, side: int, x: float, y: float, reach: float) -> int:
+    """A set with every unit of `side` whose centre is within `reach` of a point, and a few more."""
+    before = index.before
+    columns = before[_bin(x + reach) + 1, 0, side] ^ before[_bin(x - reach), 0, side]
+    rows = before[_bin(y + reach) + 1, 1, side] ^ before[_bin(y - reach), 1, side]
+    return columns & rows
+
+
+@inlined
+def pop(index: Any, side: int, found: int) -> tuple[int, int]:
+    """Split a set into its first unit's position in `units`, and the rest."""
+    lowest = trailing_zeros(found)
+    return index.first[side] + lowest, found ^ (1 << lowest)
