@@ -84,16 +84,21 @@ def build_spec(scenario: BattleMap, world: np.void) -> EnvSpec:
     last_actions = n * n_actions if world["state_last_action"] else 0
     agents = sorted(group.unit for group in scenario.allies for _ in range(group.count))
     types = sorted(set(agents))
+    obs_dim = 4 + e * (5 + enemy_bits) + (n - 1) * (5 + ally_bits) + own
+    shown = scenario.ally_types  # an observation ends with the agent's own type
+    healer_flag = obs_dim - len(shown) + shown.index("medivac") if "medivac" in shown else -1
+    if n_actions < FIRST_TARGET + n:  # a medivac only among the enemies
+        healer_flag = -1
     return EnvSpec(
         n_agents=n,
-        obs_dim=4 + e * (5 + enemy_bits) + (n - 1) * (5 + ally_bits) + own,
+        obs_dim=obs_dim,
         state_dim=n * (4 + ally_bits) + e * (3 + enemy_bits) + last_actions,
         actions=ActionSpec(choices=(n_actions,)),
         horizon=scenario.episode_limit,
         roles=tuple(types.index(unit) for unit in agents),
         has_wins=True,
         unit_dim=4 + ally_bits,
-        targets=TargetLayout(start=4, count=e, width=5 + enemy_bits, first_action=FIRST_TARGET),
+        targets=TargetLayout(4, e, 5 + enemy_bits, FIRST_TARGET, 5 + ally_bits, healer_flag),
     )
 
 
