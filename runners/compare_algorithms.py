@@ -31,6 +31,8 @@ def main() -> None:
         )
     except marl.UserError as error:
         parser.error(str(error))
+    except marl.RunError as error:
+        raise SystemExit(error) from None
     files = [f"{args.out}/comparison.{kind}" for kind in ("png", "pdf", "tex")]
     print(marl.compare(swept.frame.path.unique(), rename=NAMES, out=files))
     print(f"Wrote {', '.join(files)} after {time.monotonic() - start:.0f} s.")

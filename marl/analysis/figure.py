@@ -136,14 +136,14 @@ def _draw_group(
             axes.plot(*point, ".", color=colour, alpha=alpha)
 
     # Seeds start and end a few steps apart. A line through those slivers would only jump about.
+    margin = 0.02 * (x[-1] - x[0])
+    start = max(curve.x[0] for curve in curves if curve.x[0] <= x[0] + margin)
+    stop = min(curve.x[-1] for curve in curves if curve.x[-1] >= x[-1] - margin)
     whole = present == len(curves)
-    partial = (present > 0) & ~whole
-    if whole.any():
-        first, last = x[whole][[0, -1]]
-        margin = 0.02 * (x[-1] - x[0])
-        partial &= ((x < first) & (first - x[0] > margin)) | ((x > last) & (x[-1] - last > margin))
+    partial = (present > 0) & ~whole & (x >= start) & (x <= stop)
     axes.fill_between(x, low, high, where=whole | partial, color=colour, alpha=0.16, linewidth=0)
     if whole.any():
+        first, last = x[whole][[0, -1]]
         stagger = 0.2 + 0.6 * COLOURS.index(colour) / len(COLOURS)
         marks = np.linspace(first, last, 6)[:-1] + (last - first) / 5 * stagger
         every = np.unique(np.searchsorted(x[whole], marks).clip(max=whole.sum() - 1)).tolist()

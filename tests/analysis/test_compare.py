@@ -119,6 +119,13 @@ def test_a_seed_that_stops_early_gets_no_invented_tail(tmp_path):
     assert (equal.table.final[0], equal.warnings) == (pytest.approx(0.3), [])
 
 
+def test_seeds_that_end_a_few_steps_apart_count_as_ending_together(tmp_path):
+    for seed, end in enumerate((1500, 2000, 2007, 2013)):
+        own_run(tmp_path / str(seed), seed=seed, steps=(0, 1000, end))
+    assert "n=3" in texts(marl.compare(tmp_path).figure())
+    assert len(marl.compare(tmp_path / "1", tmp_path / "3").figure().axes[0].lines) == 1
+
+
 @pytest.mark.parametrize(
     ("statistic", "name"),
     [("median", "25th to 75th percentile"), ("mean", "95% bootstrap"), ("iqm", "95% bootstrap")],

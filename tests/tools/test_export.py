@@ -26,7 +26,10 @@ def untrained(spec, squash="tanh", **network):
 @pytest.mark.parametrize(
     ("name", "network"),
     [
-        ("battle:2s3z", {"sharing": "role", "score_targets": True, "layer_norm": True}),
+        (
+            "battle:2s3z",
+            {"sharing": "role", "score_targets": True, "sort_units": True, "layer_norm": True},
+        ),
         ("sport:tennis", {"recurrent": False}),
         ("sport:half_field", {"squash": "clip", "standardise": True}),
     ],

@@ -115,7 +115,7 @@ def _connect(ray: Any, address: str) -> None:
             raise UserError(f"No Ray cluster answers at {address} ({error}). {advice}") from None
     try:
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise UserError(f"Cannot join a Ray cluster at {address}: {error} {advice}") from None
 
 
