@@ -8,4 +8,4 @@ steps: 300_000
 stop_at_win_rate: 0.95
 eval_episodes: 64
 mixer:
-  embed: 32
+  embed: 16

@@ -9,7 +9,7 @@ from marl.spec import EnvSpec
 def pymarl(spec: EnvSpec) -> dict[str, Any]:
     """oxwhirl/pymarl. The remaining values are `QConfig`'s defaults."""
     return {
-        "steps": 2_000_000,
+        "steps": 2_050_000,
         "n_envs": 1,
         "eval_every": 10_000,
         "optimiser": "rmsprop",
@@ -21,7 +21,7 @@ def pymarl(spec: EnvSpec) -> dict[str, Any]:
 def pymarl2(spec: EnvSpec) -> dict[str, Any]:
     """hijkzzz/pymarl2: one update per 8 episodes, so its 200-episode target period is 25."""
     return {
-        "steps": 10_000_000,
+        "steps": 10_050_000,
         "n_envs": 8,
         "eval_every": 10_000,
         "lr": 1e-3,
@@ -86,12 +86,12 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
         return _tiny_game()
     if spec.goal_dim:
         return _goal_task()
+    # Long traces on a small buffer carry rewards far in few updates.
     return {
         "steps": 300_000,
         "n_envs": 16,
         "eval_every": 10_000,
         "layer_norm": True,
-        "score_targets": spec.targets is not None,
         "skip_dead": True,
         "lr": 3e-3,
         "batch_size": 16,
@@ -101,6 +101,22 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
         "target_period": 5,
         "td_lambda": 0.8,
         "epsilon_anneal": 30_000,
+    } | (_battle() if spec.targets else {})
+
+
+def _battle() -> dict[str, Any]:
+    """With units sorted, a network of half the width and a quarter of the cost is enough."""
+    return {
+        "steps": 500_000,
+        "n_envs": 32,
+        "hidden": 32,
+        "sort_units": True,
+        "score_targets": True,
+        "agent_id": False,
+        "head_gain": 0.1,
+        "policy_tau": 0.03,
+        "gamma": 0.97,
+        "reward_scale": 0.5,
     }
 
 
@@ -125,8 +141,9 @@ def general(spec: EnvSpec) -> dict[str, Any]:
         "buffer_episodes": 5000,
         "buffer_steps": max(20_000 if spec.image else 100_000, 32 * spec.horizon),
         "updates_per_episode": 0,
-        "updates_per_step": max(0.005, 0.125 / spec.horizon),
+        "updates_per_step": max(0.005, 0.25 / spec.horizon),
         "target_period": 20,
+        "policy_tau": 0.02,
         "td_lambda": 0.8,
         "epsilon_anneal": min(150_000, 4000 * spec.horizon),
     }
@@ -145,20 +162,18 @@ def general(spec: EnvSpec) -> dict[str, Any]:
 
 
 def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
-    """For slow environments such as StarCraft II: an update costs far less than an episode."""
-    return {
+    """For slow environments such as StarCraft II, where an update costs less than an episode."""
+    return fast(spec) | {
         "steps": 2_000_000,
         "n_envs": 4,
-        "eval_every": 10_000,
         "confirm_episodes": 32,
-        "layer_norm": True,
-        "score_targets": spec.targets is not None,
-        "skip_dead": True,
+        "hidden": 64,
         "lr": 1e-3,
-        "buffer_episodes": 2000,
-        "target_period": 25,
-        "td_lambda": 0.6,
-        "epsilon_anneal": 30_000,
+        "buffer_episodes": 500,
+        "updates_per_episode": 1,
+        "target_period": 20,
+        "policy_tau": 0.01,
+        "epsilon_anneal": 15_000,
     }
 
 

@@ -9,10 +9,11 @@ from pydantic import Field, create_model
 
 from marl.algorithms.base import Preset, Recipe
 from marl.algorithms.q_learning.core import QConfig, QLearner
-from marl.algorithms.q_learning.presets import PRESETS
+from marl.algorithms.q_learning.presets import PRESETS, fast
 from marl.mixers.qmix import QMIX
 from marl.mixers.vdn import VDN
 from marl.settings import merged
+from marl.spec import EnvSpec
 
 # A trained team would be forgotten during a fresh run's random play.
 FINE_TUNING = {"epsilon_start": 0.05}
@@ -38,6 +39,11 @@ def mixer_recipe(
     return Recipe(summary, full, partial(learner, mixer=mixer), presets, fine_tuning=FINE_TUNING)
 
 
+def qmix_fast(spec: EnvSpec) -> dict[str, Any]:
+    """In battles the mixer is narrowed as the agents are, or it would cost more than they do."""
+    return fast(spec) | ({"mixer": {"embed": 16, "hypernet_hidden": 32}} if spec.targets else {})
+
+
 # Each IQL agent learns the team's return, which goes on after its own death.
 _IQL_PRESETS = {name: adjusted(preset, skip_dead=False) for name, preset in PRESETS.items()}
 
@@ -49,4 +55,6 @@ iql = Recipe(
     fine_tuning=FINE_TUNING,
 )
 vdn = mixer_recipe("The team's value is the sum of the agents'", VDN)
-qmix = mixer_recipe("A monotonic mixer, conditioned on the state", QMIX)
+qmix = mixer_recipe(
+    "A monotonic mixer, conditioned on the state", QMIX, PRESETS | {"fast": qmix_fast}
+)

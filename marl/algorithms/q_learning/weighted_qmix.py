@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from marl.algorithms.base import Preset, Recipe
 from marl.algorithms.q_learning.core import QConfig, QLearner, chosen
-from marl.algorithms.q_learning.presets import PRESETS, fast, pymarl
-from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
+from marl.algorithms.q_learning.presets import PRESETS, pymarl
+from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe, qmix_fast
 from marl.batch import Batch
 from marl.mixers.base import MixerContext
 from marl.mixers.central import Central, CentralConfig
@@ -100,7 +100,7 @@ def _for_task(preset: Preset) -> Preset:
 
 
 def _recipe(summary: str, learner: type[WeightedQmix]) -> Recipe:
-    presets = PRESETS | {"fast": adjusted(fast, central_hidden=64), "paper": pymarl}
+    presets = PRESETS | {"fast": adjusted(qmix_fast, central_hidden=64), "paper": pymarl}
     fitted = {name: _for_task(preset) for name, preset in presets.items()}
     return mixer_recipe(summary, QMIX, fitted, learner, WeightedConfig)
 
