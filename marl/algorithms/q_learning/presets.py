@@ -125,10 +125,10 @@ def general(spec: EnvSpec) -> dict[str, Any]:
 
     Updates are earned by the step and hold about as many steps whatever the episodes' length.
     """
-    scaling = {"standardise": True, "normalise_rewards": True, "reward_scale": 5.0}
+    scaling: dict[str, Any] = {"standardise": True, "normalise_rewards": True, "reward_scale": 5.0}
     if spec.goal_dim:
         return _goal_task() | scaling
-    settings = scaling | {
+    settings: dict[str, Any] = scaling | {
         "steps": 1_000_000,
         "n_envs": 16 if spec.horizon <= 100 else 8,
         "eval_every": 10_000,
@@ -147,17 +147,20 @@ def general(spec: EnvSpec) -> dict[str, Any]:
         "td_lambda": 0.8,
         "epsilon_anneal": min(150_000, 4000 * spec.horizon),
     }
-    if spec.n_agents > 1:
+    if spec.n_agents > 1 and spec.horizon > 32:
         return settings
-    # Tasks for one agent usually show it everything, so it needs no memory and replays steps.
+    # A lone agent usually sees everything, and a short episode leaves little to remember.
+    # Without memory, replay can draw a few steps from each of many episodes.
+    settings |= {"recurrent": False, "previous_action": False, "batch_size": 64, "lr": 1e-3}
+    if spec.n_agents == 1:
+        return settings | {"window": 8, "updates_per_step": 0.04, "epsilon_anneal": 30_000}
+    # A mixer overrates the joint actions that are no longer tried, so a team keeps exploring.
     return settings | {
-        "recurrent": False,
-        "previous_action": False,
-        "window": 8,
-        "batch_size": 64,
-        "lr": 1e-3,
-        "updates_per_step": 0.04,
-        "epsilon_anneal": 30_000,
+        "hidden": 128,
+        "window": 5,
+        "updates_per_step": max(0.02, settings["updates_per_step"]),
+        "td_lambda": 0.5,
+        "epsilon_end": 0.2,
     }
 
 

@@ -1,6 +1,7 @@
 """PettingZoo environments, whose agents may leave and join."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from marl.envs.outside.options import Options
@@ -112,4 +113,6 @@ def _parallel(env: Any) -> Any:
     if type(env).__name__ == "aec_to_parallel_wrapper":
         while type(env.aec_env).__name__ in _PURE_CHECKS:
             env.aec_env = env.aec_env.env
+        # The conversion builds each agent's observation twice, and throws the first away.
+        env.aec_env.last = partial(env.aec_env.last, observe=False)
     return env
