@@ -32,7 +32,7 @@ def test_lists_are_axes_and_seeds_vary_slowest(tmp_path):
 
 
 def test_grids_build_on_shared_keys_and_options_override_both(tmp_path):
-    text = "alg: a\nsteps: 5\nseeds: 1\ngrids:\n- {env: e, seeds: [7, 8]}\n- {env: f, steps: 9}\n"
+    text = "alg: a\nsteps: 5\nseeds: '1'\ngrids:\n- {env: e, seeds: [7, 8]}\n- {env: f, steps: 9}\n"
     assert [(r["env"], r["steps"], r["seed"]) for r in runs_of(tmp_path, text)] == [
         ("e", 5, 7),
         ("f", 9, 0),

@@ -1,6 +1,7 @@
 """A real Ray cluster of two nodes, on the loopback interface."""
 
 import os
+import secrets
 import signal
 import socket
 import sys
@@ -33,6 +34,7 @@ def disturb(calls, trouble):
 def cluster():
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(prefix="r") as folder:
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray to 127.0.0.1
+        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))  # so none is saved in ~/.ray
         patch.setenv("RAY_TMPDIR", folder)
         patch.setenv("RAY_memory_monitor_refresh_ms", "0")
         from ray._private.node import Node
@@ -42,7 +44,7 @@ def cluster():
         # providers' metadata services where it is running.
         patch.setattr(Node, "start_api_server", lambda *args, **options: None)
         handler = signal.getsignal(signal.SIGTERM)
-        nodes = Cluster(enable_token_auth=False)
+        nodes = Cluster()
         try:
             quick = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
             add_node(nodes, include_dashboard=False, no_monitor=True, _system_config=quick)

@@ -48,7 +48,7 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         delimiter = max("\t;,| ", key=lambda mark: _fit(text[: 2**16], mark))
         text = re.sub(r"\A#[ \t]*", "", text)  # numpy's savetxt makes the header a comment
         reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
-        rows = []
+        rows: list[Row] = []
         for cells in reader:
             if len(cells) > MAX_COLUMNS:
                 raise UserError(f"It has more than the limit of {MAX_COLUMNS} columns.")

@@ -57,6 +57,8 @@ def _axes(values: Mapping[str, Any]) -> dict[str, Any]:
     flat = {"env" if key == "env.name" else key: value for key, value in flattened(values).items()}
     if "seeds" in flat:
         seeds = flat.pop("seeds")
+        if isinstance(seeds, str) and seeds.isdecimal() and len(seeds) < 20:
+            seeds = int(seeds)
         if "seed" in flat:
             raise UserError("Give either seeds (how many) or seed (which ones), not both.")
         if not _is_axis(seeds) and not (type(seeds) is int and seeds > 0):
