@@ -40,6 +40,7 @@ ADJUSTABLE = frozenset(
         "device",
         "tensorboard",
         "wandb_project",
+        "env.threads",
         "env.workers",
         "env.worker_timeout",
         "env.max_failures",

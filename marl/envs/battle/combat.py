@@ -15,6 +15,7 @@ from marl.envs.battle.records import (
     IDLE,
     LOOPS_PER_SECOND,
     NOBODY,
+    OVERLAP,
     inlined,
     rule,
     uniform,
@@ -104,7 +105,6 @@ def _fire(unit: Any, target: Any) -> None:
     elif unit.style == BEAM:
         dx, dy = target.x - unit.x, target.y - unit.y
         length = max(math.sqrt(dx * dx + dy * dy), 1e-9)
-        unit.shot_x, unit.shot_y = target.x, target.y
         unit.sweep_x, unit.sweep_y = -dy / length, dx / length
 
 
@@ -119,6 +119,8 @@ def advance_shot(units: np.ndarray, i: int) -> None:
         _explode(units, i)
         finished = True
     elif unit.style == BEAM:
+        if age <= _BEAM_DELAY:  # the line moves with the target while it is swept
+            unit.shot_x, unit.shot_y = target.x, target.y
         if _BEAM_DELAY <= age < _BEAM_DELAY + _BEAM_SWEEP:
             _sweep(units, i, age - _BEAM_DELAY)
         finished = age == _BEAM_END
@@ -162,7 +164,7 @@ def _sweep(units: np.ndarray, i: int, stage: int) -> None:
         dx, dy = other.x - unit.shot_x, other.y - unit.shot_y
         along = dx * unit.sweep_x + dy * unit.sweep_y
         across = dx * unit.sweep_y - dy * unit.sweep_x
-        reach = unit.splash + other.radius
+        reach = unit.splash + other.radius - OVERLAP
         beyond = max(abs(along) - _BEAM_HALF_LENGTH, 0.0)
         if across * across + beyond * beyond > reach * reach:
             continue

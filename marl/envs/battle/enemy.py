@@ -6,6 +6,7 @@ import numpy as np
 
 from marl.envs.battle import nearby
 from marl.envs.battle.combat import can_target
+from marl.envs.battle.maps import MAP_SIZE
 from marl.envs.battle.records import (
     ADVANCE,
     ALLY,
@@ -53,14 +54,12 @@ def note_threats(world: Any, units: np.ndarray) -> None:
 
 @inlined
 def think(world: Any, index: Any, battle: Any, units: np.ndarray, unit: Any) -> None:
-    """Let one enemy unit reconsider its target, unless it is striking or has been given one."""
-    if unit.winding or unit.order == ATTACK:
+    """Let one enemy unit reconsider its target, unless it is striking or the script names one."""
+    if unit.winding:
         return
-    if world.script == HUNT:
-        scripted = battle.loop % _HUNT_PERIOD == 0
-    else:
-        scripted = world.script == ATTACK_GROUP and battle.loop == 0
-    if scripted and unit.target == NOBODY:
+    if world.script == ATTACK_GROUP and not unit.planted:  # any member of the group will do
+        _send_at_nearest(world, units, unit)
+    if world.script == HUNT and battle.loop % _HUNT_PERIOD == 0 and unit.target == NOBODY:
         _send_at_nearest(world, units, unit)
     if unit.style == HEALER:
         _choose_patient(world, units, unit)
@@ -95,8 +94,10 @@ def _choose_target(index: Any, units: np.ndarray, unit: Any) -> None:
     in_range = current != 0 and within(unit, units[unit.target], unit.range)
     if in_range and (unit.threats & current or not unit.threats):
         return
-    seen = nearby.around(index, ALLY, unit.x, unit.y, unit.scan + unit.radius + index.widest)
-    seen |= current
+    reach, edge = unit.scan + unit.radius + index.widest, float(MAP_SIZE)
+    west, east = max(unit.x - reach, 0.0), min(unit.x + reach, edge)
+    south, north = max(unit.y - reach, 0.0), min(unit.y + reach, edge)
+    seen = nearby.inside(index, ALLY, west, east, south, north) | current
     best = NOBODY
     if seen & unit.threats:
         best = _nearest(index, units, unit, seen & unit.threats)

@@ -10,7 +10,7 @@ from marl.envs.battle.orders import command_agents
 from marl.envs.battle.records import ENEMY, IDLE, NOBODY, kernel, rule
 from marl.envs.battle.spawn import create_units
 
-REVISION = "2"
+REVISION = "3"
 """Raise this with any change that alters an episode: runs record it."""
 
 ALL_LEGAL = -1

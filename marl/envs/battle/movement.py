@@ -11,8 +11,9 @@ from marl.envs.battle.records import AIR, IDLE, NOBODY, OVERLAP, cell, inlined, 
 from marl.envs.battle.terrain import STRAIGHT
 
 _MAX_PUSH = 0.25
-_SHOVE = 0.6  # the share of an overlap that a friend gives way, unless it stands to attack
-_PERSISTENCE = 1.0  # in favour of the side already followed, on the scale of a cosine
+_SHOVE = 0.7  # the share of an overlap that a friend gives way, unless it stands to attack
+_PERSISTENCE = 0.35  # in favour of the side already followed, on the scale of a cosine
+_WIDEST_DETOUR = math.cos(math.radians(130))  # rather than turn further, it presses on
 _X, _Y, _COS, _SIN = range(4)  # a cone: its axis and its half-angle
 # Units turn 62.5 degrees in a loop and may fire 11.25 degrees off. Walking never waits for it.
 _TURN_COS, _TURN_SIN = math.cos(math.radians(62.5)), math.sin(math.radians(62.5))
@@ -40,6 +41,12 @@ def _turn(unit: Any, dx: float, dy: float) -> bool:
 
 
 @inlined
+def _place(x: float, y: float) -> int:
+    """The number of a point's cell in the table of routes."""
+    return cell(x) * MAP_SIZE + cell(y)
+
+
+@inlined
 def walk(world: Any, routes: np.ndarray, index: Any, units: np.ndarray, i: int) -> None:
     """Take one stride towards unit i's target or, without one, its goal."""
     unit = units[i]
@@ -47,8 +54,7 @@ def walk(world: Any, routes: np.ndarray, index: Any, units: np.ndarray, i: int) 
     if unit.target != NOBODY:
         x, y = units[unit.target].x, units[unit.target].y
     if unit.layer < len(routes):
-        here, there = cell(unit.x) * MAP_SIZE + cell(unit.y), cell(x) * MAP_SIZE + cell(y)
-        waypoint = routes[unit.layer, here, there]
+        waypoint = routes[unit.layer, _place(unit.x, unit.y), _place(x, y)]
         if waypoint != STRAIGHT:
             x, y = waypoint // MAP_SIZE + 0.5, waypoint % MAP_SIZE + 0.5
     dx, dy = x - unit.x, y - unit.y
@@ -57,7 +63,8 @@ def walk(world: Any, routes: np.ndarray, index: Any, units: np.ndarray, i: int) 
         if unit.target == NOBODY:
             unit.order = IDLE
         return
-    dx, dy = dx / distance, dy / distance
+    scale = 1 / distance
+    dx, dy = dx * scale, dy * scale
     unit.pace = min(unit.pace + unit.acceleration, unit.speed, distance)
 
     friends, foes = _neighbours(index, unit, i, unit.pace)
@@ -81,8 +88,9 @@ def settle(world: Any, index: Any, units: np.ndarray, i: int) -> None:
 def _neighbours(index: Any, unit: Any, i: int, stride: float) -> tuple[int, int]:
     """The sets of friends and foes that unit i might touch within a stride."""
     reach = stride + unit.radius + index.widest - OVERLAP
-    friends = nearby.around(index, unit.side, unit.x, unit.y, reach)
-    foes = nearby.around(index, 1 - unit.side, unit.x, unit.y, reach)
+    west, east, south, north = unit.x - reach, unit.x + reach, unit.y - reach, unit.y + reach
+    friends = nearby.inside(index, unit.side, west, east, south, north)
+    foes = nearby.inside(index, 1 - unit.side, west, east, south, north)
     return friends ^ nearby.bit(index, i, unit.side), foes
 
 
@@ -117,8 +125,9 @@ def _steer(
     if blocked:
         for side in (1, -1):
             x, y, found_edge = _edge(index.cones, count, dx, dy, side)
-            score = x * dx + y * dy + (_PERSISTENCE if side == followed else 0.0)
-            if found_edge and score > best:
+            progress = x * dx + y * dy
+            score = progress + (_PERSISTENCE if side == followed else 0.0)
+            if found_edge and progress > _WIDEST_DETOUR and score > best:
                 best_x, best_y, best, unit.detour = x, y, score, side
     return best_x, best_y
 
@@ -178,7 +187,7 @@ def _overlap(unit: Any, other: Any, x: float, y: float) -> tuple[float, float]:
     """How far `unit`, were it at (x, y), must go to be clear of `other`."""
     dx, dy = x - other.x, y - other.y
     squared, room = dx * dx + dy * dy, unit.radius + other.radius - OVERLAP
-    if squared > room * room - 1e-3 or other.health <= 0 or other.layer != unit.layer:
+    if (squared > room * room - 1e-3) | (other.health <= 0) | (other.layer != unit.layer):
         return 0.0, 0.0
     if squared < 1e-12:
         return _MAX_PUSH, 0.0

@@ -1,7 +1,7 @@
-"""A spatial index that finds the units in a square in constant time.
+"""A spatial index that finds the units in a box in constant time.
 
 A team is a set of 64 bits. For each half-cell line across the map, `before` holds the set of
-units on its lower side, so a square's units are two differences and an intersection.
+units on its lower side, so a box's units are two differences and an intersection.
 """
 
 from typing import Any
@@ -13,13 +13,14 @@ from marl.envs.battle.maps import MAP_SIZE, MAX_TEAM
 from marl.envs.battle.records import inlined, rule
 
 _PER_CELL = 2
-_BINS = MAP_SIZE * _PER_CELL
+_BINS = (MAP_SIZE + 1) * _PER_CELL  # a unit at the edge feels a little way beyond the map
+_ANY_BIN = 127  # a mask, cheaper than a clamp, that keeps even a wild coordinate in the table
 
 INDEX = np.dtype(
     [
-        ("before", "i8", (_BINS + 1, 2, 2)),  # by line, axis and side
+        ("before", "i8", (_ANY_BIN + 2, 2, 2)),  # by line, axis and side
         ("planted", "i8", 2),  # by side
-        ("first", "i8", 2),  # the position in `units` of each side's bit 0
+        ("first", "u4", 2),  # the position in `units` of each side's bit 0
         ("widest", "f8"),  # the largest radius among the living
         ("cones", "f8", (2 * MAX_TEAM, 4)),  # working space for steering
     ]
@@ -29,7 +30,7 @@ INDEX = np.dtype(
 
 @inlined
 def _bin(coordinate: float) -> int:
-    return min(max(int(coordinate * _PER_CELL), 0), _BINS - 1)
+    return int(coordinate * _PER_CELL) & _ANY_BIN
 
 
 @inlined
@@ -64,21 +65,27 @@ def rebuild(world: Any, index: Any, units: np.ndarray) -> None:
 def relocate(index: Any, unit: Any, i: int, x: float, y: float) -> None:
     """Move unit i."""
     member = bit(index, i, unit.side)
-    for axis, old, new in ((0, _bin(unit.x), _bin(x)), (1, _bin(unit.y), _bin(y))):
-        line = min(old, new)
-        while line < max(old, new):
-            line += 1
-            index.before[line, axis, unit.side] ^= member
+    _cross(index, 0, unit.side, member, _bin(unit.x), _bin(x))
+    _cross(index, 1, unit.side, member, _bin(unit.y), _bin(y))
     unit.x, unit.y = x, y
 
 
 @inlined
-def around(index: Any, side: int, x: float, y: float, reach: float) -> int:
-    """A set with every unit of `side` whose centre is within `reach` of a point, and a few more."""
+def _cross(index: Any, axis: int, side: int, member: int, old: int, new: int) -> None:
+    # Whether a stride crosses a line is unpredictable, so the usual case has no branch.
+    low, high = min(old, new), max(old, new)
+    index.before[high, axis, side] ^= member * (low != high)
+    while high > low + 1:
+        high -= 1
+        index.before[high, axis, side] ^= member
+
+
+@inlined
+def inside(index: Any, side: int, west: float, east: float, south: float, north: float) -> int:
+    """A set with every unit of `side` whose centre is in a box on the map, and a few more."""
     before = index.before
-    columns = before[_bin(x + reach) + 1, 0, side] ^ before[_bin(x - reach), 0, side]
-    rows = before[_bin(y + reach) + 1, 1, side] ^ before[_bin(y - reach), 1, side]
-    return columns & rows
+    columns = before[_bin(east) + 1, 0, side] ^ before[_bin(west), 0, side]
+    return columns & (before[_bin(north) + 1, 1, side] ^ before[_bin(south), 1, side])
 
 
 @inlined

@@ -10,7 +10,8 @@ from marl.compiled import jit
 from marl.envs.battle.maps import MAP_SIZE
 
 # Nothing compiled here allocates, so reference counting can go, which halves run and compile time.
-kernel = partial(jit, _nrt=False, no_cfunc_wrapper=True)
+# The two fastmath flags change no rounding, so episodes are the same on every processor.
+kernel = partial(jit, _nrt=False, no_cfunc_wrapper=True, fastmath={"nnan", "nsz"})
 """Compiles a function that Python calls."""
 rule = partial(kernel, no_cpython_wrapper=True)
 """Compiles a function that only compiled code may call."""
@@ -40,11 +41,12 @@ UNIT = _record(
     ("f8", "x y radius health shield energy"),
     ("f8", "facing_x facing_y"),
     ("f8", "pace"),  # the length of its last stride; zero while it stands
-    ("i2", "kind side layer calm"),  # calm: loops since the last damage
+    ("u2", "kind side layer"),
+    ("i2", "calm"),  # loops since the last damage
     ("?", "planted"),  # standing to attack, so that others must go round
     ("?", "shoved"),  # pushed since it last looked for overlaps
     ("i1", "detour"),  # the side on which it is passing an obstacle: 1 left, -1 right
-    ("i2", "turn"),  # entry k names the unit that acts k-th in a loop
+    ("u2", "turn"),  # entry k names the unit that acts k-th in a loop
     # Orders
     ("i2", "order target action locked"),  # locked: the heuristic's target
     ("i2", "provoker help_wait"),  # who last hurt it or a neighbour; loops until it may call again

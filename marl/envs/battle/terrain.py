@@ -56,6 +56,11 @@ def _waypoints(grid: np.ndarray) -> np.ndarray:
     direct = np.full((grid.size, grid.size), np.inf, np.float32)
     _measure_straight_lines(np.ascontiguousarray(grid), direct)
 
+    # A colossus on a cliff is reached from whichever open cell beside it is nearer.
+    closed = np.flatnonzero(~grid)
+    sides = [(closed + step) % grid.size for step in (1, -1, MAP_SIZE, -MAP_SIZE)]
+    direct[:, closed] = np.min([direct[:, side] for side in sides], axis=0) + 1
+
     between = direct[np.ix_(corners, corners)]
     for via in range(len(corners)):
         between = np.minimum(between, between[:, via, None] + between[via])
