@@ -6,13 +6,23 @@ from marl.algorithms.base import Preset
 from marl.spec import EnvSpec
 
 
+def _for_battles(spec: EnvSpec) -> dict[str, Any]:
+    """Agents see units by distance, so what one learns in any place serves them all."""
+    if spec.targets is None:
+        return {}
+    # In a small team each action explains more of the advantage, which then outweighs the usual
+    # bonus: the policy turns deterministic before it has found anything better than charging.
+    bonus = round(min(0.04, max(0.01, 0.12 / spec.n_agents)), 3)
+    return {"score_targets": True, "sort_units": True, "agent_id": False, "entropy_weight": bonus}
+
+
 def fast(spec: EnvSpec) -> dict[str, Any]:
     """For cheap environments, where time goes to learning: few passes over fresh episodes."""
     return {
         "steps": 1_000_000,
         "n_envs": 32,
         "eval_every": 20_000,
-        "score_targets": spec.targets is not None,
+        **_for_battles(spec),
         "lr": 3e-3,
         "epochs": 2,
         "minibatches": 2,
@@ -44,7 +54,7 @@ def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
         "n_envs": 16,
         "eval_every": 10_000,
         "confirm_episodes": 32,
-        "score_targets": spec.targets is not None,
+        **_for_battles(spec),
         "lr": 1e-3,
         "epochs": 10,
         "minibatches": 2,
