@@ -42,7 +42,7 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
     }
     if spec.actions.kind == "parameterised":
         return settings | {
-            "steps": 1_500_000,
+            "steps": 5_000_000,
             "n_envs": 64,
             "eval_every": 50_000,
             "gamma": 0.97,
