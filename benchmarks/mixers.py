@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from common import FRESH_SEED, hardware, print_table, run_trial, with_median
+from common import FRESH_SEED, hardware, print_table, with_median
 
 import marl
 from marl.training.inspect import inspect_run
@@ -23,14 +23,27 @@ ADDITIVE_TWO_STEP = [[[6.93, 6.93], [6.435, 6.435]], [[7, 7], [7, 7]], [[-1.5, 2
 
 
 def each_seed(
-    env: str, alg: str, seeds: int, steps: int | None, measure: Callable[[Any], Sequence[float]]
+    env: str,
+    alg: str,
+    seeds: int,
+    steps: int | None,
+    measure: Callable[[Any], Sequence[float]],
+    stop_at_win_rate: float | None = None,
 ) -> np.ndarray:
     """Train in this process. Returns a column per seed: CPU seconds, then the measurements."""
     columns = []
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as folder:
             start = time.process_time()
-            result = marl.train(env, alg, seed=seed, steps=steps, out=folder, quiet=True)
+            result = marl.train(
+                env,
+                alg,
+                seed=seed,
+                steps=steps,
+                out=folder,
+                stop_at_win_rate=stop_at_win_rate,
+                quiet=True,
+            )
             columns.append([time.process_time() - start, *measure(result)])
         print(alg, env, f"seed {seed}:", np.round(columns[-1], 2), file=sys.stderr, flush=True)
     return np.array(columns).T
@@ -67,22 +80,19 @@ def predator_prey(algs: Sequence[str], seeds: int, steps: int | None) -> None:
     print_table(["Algorithm", "Return", "Catches", "CPU s"], rows)
 
 
-def battle(algs: Sequence[str], seeds: int, steps: int | None, limit: float) -> None:
-    """Whole processes, from start to a confirmed 90% win rate."""
-    settings = {"stop_at_win_rate": 0.9} | ({"steps": steps} if steps else {})
+def battle(algs: Sequence[str], seeds: int, steps: int | None) -> None:
+    """Train until 200 further episodes confirm a 90% win rate, then play 200 fresh ones."""
+
+    def measure(result: Any) -> list[float]:
+        fresh = marl.evaluate(result, episodes=200, seed=FRESH_SEED)
+        return [result.reached_target, result.steps / 1000, 100 * fresh.win_rate]
+
     rows = []
     for alg in algs:
-        trials = [run_trial("battle:3m", alg, seed, settings, limit) for seed in range(seeds)]
-        rows.append(
-            [
-                f"`{alg}`",
-                with_median([trial.cpu_seconds for trial in trials]),
-                with_median([trial.wall_seconds for trial in trials]),
-                with_median([trial.steps / 1000 for trial in trials]),
-                listed([100 * (trial.win_rate or 0) for trial in trials], ".0f"),
-            ]
-        )
-    print_table(["Algorithm", "CPU s", "Wall s", "Steps, thousands", "Fresh wins, %"], rows)
+        cpu, reached, used, wins = each_seed("battle:3m", alg, seeds, steps, measure, 0.9)
+        figures = [with_median(list(cpu)), with_median(list(used)), listed(wins, ".1f")]
+        rows.append([f"`{alg}`", f"{reached.sum():.0f} of {seeds}", *figures])
+    print_table(["Algorithm", "Reached", "CPU s", "Steps, thousands", "Fresh wins, %"], rows)
 
 
 def listed(values: Sequence[float] | np.ndarray, form: str) -> str:
@@ -97,13 +107,12 @@ def main() -> None:
     parser.add_argument("--alg", default=MIXERS, help="separated by commas")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--steps", type=int, help="default: the fast preset's")
-    parser.add_argument("--limit", type=float, default=120, help="wall-clock seconds on 3m")
     args = parser.parse_args()
     request = args.alg.split(","), args.seeds, args.steps
     for task in args.tasks:
         print(f"\n{task}, on {hardware()}\n")
         if task == "3m":
-            battle(*request, args.limit)
+            battle(*request)
         elif task == "predator_prey":
             predator_prey(*request)
         else:
