@@ -53,6 +53,10 @@ class PPOConfig(AlgorithmConfig):
             layer_norm=self.layer_norm,
             standardise=self.standardise,
             sharing=self.sharing,
+            previous_action=False,
+            agent_id=True,
+            score_targets=False,
+            sort_units=False,
         )
 
 

@@ -36,7 +36,7 @@ class Critic(nn.Module):
                 image = (*spec.image[:2], spec.n_agents * spec.image[2])
         roles = () if sees == "state" else spec.roles
         seen = replace(spec, n_agents=self.n_values, obs_dim=width, image=image, roles=roles)
-        own = {"previous_action": False, "agent_id": self.n_values > 1, "standardise": False}
+        own = {"agent_id": self.n_values > 1, "standardise": False}
         self.network = AgentNetwork(config.model_copy(update=own), seen, n_outputs=1)
         self.obs_scaling: nn.Module = nn.Identity()
         self.state_scaling: nn.Module = nn.Identity()

@@ -73,7 +73,6 @@ def paper(spec: EnvSpec) -> dict[str, Any]:
         "eval_every": 80_000,
         "layers": 2,
         "layer_norm": True,
-        "previous_action": False,
         "critic_recurrent": True,
         "bootstrap_timeouts": False,
     }
