@@ -25,6 +25,7 @@ class OutsideEnv(BatchedEnv):
     """Any number of copies of whatever `factory` builds."""
 
     default_preset = "general"
+    max_batch = 32  # each episode of a batch needs its own copy, which may be large
 
     def __init__(self, name: str, factory: Callable[..., Any], values: Mapping[str, Any]) -> None:
         options, keywords = split_options(Options, values)
