@@ -17,6 +17,7 @@ from marl.training.pymarl_agents import read_pymarl_agent
 from marl.training.storage import read_state, write_state
 
 PYMARL_SUFFIXES = (".th", ".pt", ".pth")
+MAX_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,12 @@ class Origin:
 
 
 def save_policy(
-    path: Path, policy: Policy, weights: Mapping[str, Any], origin: Origin, steps: int
+    path: Path,
+    policy: Policy,
+    weights: Mapping[str, Any],
+    origin: Origin,
+    steps: int,
+    durable: bool = False,
 ) -> None:
     """Save `weights`, a state of `policy`, with all that is needed to rebuild it."""
     content = {
@@ -41,7 +47,7 @@ def save_policy(
         "squash": policy.squash,
         "weights": weights,
     }
-    write_state(path, content)
+    write_state(path, content, durable)
 
 
 def load_policy(path: str | os.PathLike[str], env: str | EnvSpec | None = None) -> Policy:
@@ -91,8 +97,9 @@ def policy_file(path: str | os.PathLike[str]) -> Path:
     return path
 
 
-def check_fit(trained: EnvSpec, task: EnvSpec, name: str) -> None:
-    """Raise a UserError unless a policy for `trained` can play `task`."""
+def check_fit(policy: Policy, task: EnvSpec, name: str) -> None:
+    """Raise a UserError unless `policy` can play `task`."""
+    trained, config = policy.spec, policy.network.config
 
     def describe(spec: EnvSpec) -> str:
         image = f" of shape {spec.image}" if spec.image else ""
@@ -103,14 +110,26 @@ def check_fit(trained: EnvSpec, task: EnvSpec, name: str) -> None:
         )
 
     if describe(trained) != describe(task) or trained.actions != task.actions:
-        origin = policy_origin(name)
-        raise UserError(
-            f"{name} was trained{f' on {origin.env}' if origin else ''} with {describe(trained)}, "
-            f"but this task has {describe(task)}."
-        )
+        problem = f"with {describe(trained)}, but this task has {describe(task)}"
+    elif (config.sort_units or config.score_targets) and trained.targets != task.targets:
+        problem = "with other kinds of unit, and would misread this task's observations"
+    elif config.sharing == "role" and _roles(trained) != _roles(task):
+        problem = f"for the roles {_roles(trained)}, but this task has {_roles(task)}"
+    else:
+        return
+    origin = policy_origin(name)
+    raise UserError(f"{name} was trained{f' on {origin.env}' if origin else ''} {problem}.")
+
+
+def _roles(spec: EnvSpec) -> tuple[int, ...]:
+    return spec.roles or (0,) * spec.n_agents
 
 
 def _read(file: Path) -> dict[str, Any]:
+    if file.stat().st_size > MAX_BYTES:
+        raise UserError(
+            f"{file} is larger than the limit of {MAX_BYTES // 2**30} GiB for a policy."
+        )
     content = read_state(file)
     if content.get("kind") != "policy":
         raise UserError(f"{file} is not a policy. Use its run's folder, or best.safetensors.")
