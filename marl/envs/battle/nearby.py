@@ -7,11 +7,12 @@ units on its lower side, so a box's units are two differences and an intersectio
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
 from marl.envs.battle.maps import MAP_SIZE, MAX_TEAM
 from marl.envs.battle.records import inlined, rule
 
+_trailing_zeros: Any = numbers.trailing_zeros
 _PER_CELL = 2
 _BINS = (MAP_SIZE + 1) * _PER_CELL  # a unit at the edge feels a little way beyond the map
 _ANY_BIN = 127  # a mask, cheaper than a clamp, that keeps even a wild coordinate in the table
@@ -91,5 +92,5 @@ def inside(index: Any, side: int, west: float, east: float, south: float, north:
 @inlined
 def pop(index: Any, side: int, found: int) -> tuple[int, int]:
     """Split a set into its first unit's position in `units`, and the rest."""
-    lowest = trailing_zeros(found)
+    lowest = _trailing_zeros(found)
     return index.first[side] + lowest, found ^ (1 << lowest)
