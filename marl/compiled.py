@@ -17,13 +17,14 @@ def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return partial(jit, **options)
     options = {"nogil": True, "error_model": "numpy"} | options
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    config: Any = numba.config  # its settings are created at run time
+    previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # nowhere to write: compile in every process instead
         return numba.njit(**options)(function)
     finally:
-        numba.config.CACHE_DIR = previous
+        config.CACHE_DIR = previous
 
 
 @cache
