@@ -56,6 +56,8 @@ def refuse_unknown(
         return
     kinds = {name: info.annotation for m in models for name, info in m.model_fields.items()}
     for key, value in values.items():
+        if prefix and not kinds:
+            raise UserError(f"Remove {prefix}{key}: this {prefix.rstrip('.')} has no settings.")
         if key not in kinds:
             raise unknown("setting", f"{prefix}{key}", [prefix + name for name in kinds])
         kind = kinds[key]

@@ -68,7 +68,11 @@ class Optimiser:
 
 def make_target(online: M) -> M:
     """Return a frozen copy."""
-    return copy.deepcopy(online).requires_grad_(False)
+    target = copy.deepcopy(online).requires_grad_(False)
+    for module in target.modules():
+        if isinstance(module, nn.RNNBase):
+            module.flatten_parameters()  # cuDNN wants one block, and copying has split it
+    return target
 
 
 @torch.no_grad()

@@ -38,7 +38,8 @@ class Collector:
             waiting = seeds[start : start + self.max_batch]
             for _ in range(MAX_ATTEMPTS):
                 episodes, failed = self._play_batch(actor, waiting, frames)
-                parts.append(episodes.select(~failed) if failed.any() else episodes)
+                if not failed.all():  # a batch that never began has no wins or figures to join
+                    parts.append(episodes.select(~failed) if failed.any() else episodes)
                 waiting = waiting[failed]
                 self.discarded += len(waiting)
                 if not len(waiting):

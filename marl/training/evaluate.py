@@ -15,6 +15,7 @@ from marl.errors import UserError
 from marl.networks.policy import Actor, PolicyActor, RandomActor
 from marl.settings import Config, merged, nested, validate
 from marl.training.collect import Collector
+from marl.training.factories import can_be_rebuilt, name_of
 from marl.training.history import figures
 from marl.training.policies import check_fit, load_policy, policy_origin
 from marl.training.process import isolated_torch
@@ -68,10 +69,18 @@ def open_match(
         raise UserError("Only environment options apply here, and they are written env.KEY=VALUE.")
     scripted = policy in SCRIPTED
     origin = None if scripted else policy_origin(policy)
-    if origin is not None and env in (None, origin.env):
-        env, options = origin.env, merged(origin.options, options)
+    if origin is not None and env is None:
+        if not can_be_rebuilt(origin.env):
+            raise UserError(
+                f"{os.fspath(policy)} was trained in {origin.env}, which cannot be built from its "
+                "name. Give the environment too: marl.evaluate(policy, factory), or --env."
+            )
+        env = origin.env
     if env is None:
         raise UserError(f"Say where {os.fspath(policy)} should play, such as --env battle:3m.")
+    name = name_of(env)
+    if origin is not None and name == origin.env:
+        options = merged(origin.options, options)
 
     with isolated_torch(1), make_env(env, options) as made:
         rng = start_stream(request.seed, Stream.PLAY)
@@ -81,9 +90,9 @@ def open_match(
             made.use_heuristic()
         elif not scripted:
             loaded = load_policy(policy, made.spec)
-            check_fit(loaded.spec, made.spec, os.fspath(policy))
+            check_fit(loaded, made.spec, os.fspath(policy))
             actor = PolicyActor(loaded)
-        yield Match(made, env if isinstance(env, str) else repr(env), actor, seeds)
+        yield Match(made, name, actor, seeds)
 
 
 def evaluate(

@@ -32,7 +32,7 @@ def export(source: str, out: Path, env: str | None = None) -> Policy:
     policy = load_policy(source, env).eval()
     if env is not None:
         with make_env(env) as made:
-            check_fit(policy.spec, made.spec, source)
+            check_fit(policy, made.spec, source)
     origin = policy_origin(source)
     about = {"env": origin.env if origin else str(env), "spec": json.dumps(policy.spec.to_dict())}
     with isolated_torch(1):

@@ -53,6 +53,8 @@ class RunFolder:
             if any(any(self.path.glob(pattern)) for pattern in OUTPUTS):
                 raise UserError(f"{self.path} holds results but no config.yaml. {elsewhere}")
             return
+        if not record and not isinstance(stored.get("schedule_steps"), int):
+            raise UserError(f"A run would replace your own {self.config}. {elsewhere}")
         self.check_settings(stored, settings)
         if "spec" in record and record["spec"] != json.loads(json.dumps(spec.to_dict())):
             raise UserError(f"The environment has changed since {self.path} began. {elsewhere}")

@@ -63,14 +63,14 @@ class History:
         self.returns.append(episodes.scores(self.spec))
         return self.rows[-1]
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, durable: bool = False) -> None:
         """Replace the curve files, the steps last: a live reader may trust the common prefix."""
         names = list(dict.fromkeys(name for row in self.rows for name in row))
         table = io.StringIO()
         writer = csv.DictWriter(table, names, lineterminator="\n")
         writer.writeheader()
         writer.writerows(self.rows)
-        write_atomic(folder / "metrics.csv", table.getvalue())
+        write_atomic(folder / "metrics.csv", table.getvalue(), durable)
 
         arrays = {"episodes_rewards": np.array(self.returns)}
         if self.spec.has_wins:
@@ -81,7 +81,7 @@ class History:
         for name, array in arrays.items():
             content = io.BytesIO()
             np.save(content, array, allow_pickle=False)
-            write_atomic(folder / f"{name}.npy", content.getvalue())
+            write_atomic(folder / f"{name}.npy", content.getvalue(), durable)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -21,6 +21,7 @@ from marl.files import read_yaml
 from marl.networks.agent import NetworkConfig
 from marl.settings import flattened, merged, nested, refuse_unknown, validate
 from marl.spec import EnvSpec, Task
+from marl.training.factories import name_of
 from marl.training.folder import RunFolder
 from marl.training.loggers import require_loggers
 from marl.training.policies import check_fit, load_policy
@@ -74,19 +75,22 @@ def plan_run(
     `settings` has dotted or nested keys, `env` and `alg` among them, and overrides the YAML
     file `config`, which overrides the preset. Without `out`, the folder is named under `root`.
     """
-    from_file = _with_env_section(read_yaml(Path(config))) if config is not None else {}
+    from_file = _with_env_section(read_yaml(Path(config).expanduser())) if config else {}
     asked = merged(from_file, _with_env_section(settings))
+    if asked.get("mixer", {}) is None:  # a heading whose lines are all commented out
+        del asked["mixer"]
     options = dict(asked.pop("env", {}))
     env, alg, preset = options.pop("name", None), asked.pop("alg", None), asked.pop("preset", None)
     if not (isinstance(env, str) or callable(env)):
         raise UserError("Name an environment, such as --env battle:3m. `marl list` shows them.")
     if not isinstance(alg, str):
         raise UserError("Name an algorithm, such as --alg qmix. `marl list` shows them.")
-    alg = canonical_name(alg)
+    name, alg = name_of(env), canonical_name(alg)
     recipe = find_recipe(alg)
     _check_keys(asked, alg, recipe)
     if preset is not None and str(preset) not in recipe.presets:
         raise unknown(f"preset of {alg}:", preset, recipe.presets)
+    chosen = None if out is None else Path(out).expanduser()
 
     with make_env(env, options) as probe, torch.random.fork_rng(devices=[]):
         _check_actions(alg, recipe, probe.spec)
@@ -94,7 +98,7 @@ def plan_run(
         defaults = recipe.presets[preset](probe.spec)
         if from_file.get("preset", preset) != preset and set(defaults) <= set(from_file):
             raise UserError(f"{config} sets every value, so the preset {preset} would do nothing.")
-        defaults = merged(defaults, _inherited(asked, recipe, probe.spec, out))
+        defaults = merged(defaults, _inherited(asked, recipe, probe.spec, chosen))
         run, algorithm_config = _validated(merged(defaults, asked), recipe)
         if run.stop_at_win_rate is not None and not probe.spec.has_wins:
             raise UserError("This task has no wins to stop at. Use --stop-at-return.")
@@ -104,8 +108,14 @@ def plan_run(
         changed = {} if preset == probe.default_preset else {"preset": preset}
         changed |= _changed_options(env, options, probe)
         changed |= _changed_settings(asked, defaults, run, algorithm_config)
-        name = env if isinstance(env, str) else _factory_name(env)
-        folder = Path(root, legal_name(name), _variant(alg, changed), f"seed-{run.seed}")
+
+        def folder(changes: Settings) -> Path:
+            variant = _variant(alg, changes)
+            return chosen or Path(root, legal_name(name), variant, f"seed-{run.seed}")
+
+        unscheduled = {key: value for key, value in changed.items() if key != "schedule_steps"}
+        if changed != unscheduled and _is_usual_schedule(run, RunFolder(folder(unscheduled))):
+            changed = unscheduled
         plan = Plan(
             env=env,
             env_name=name,
@@ -117,7 +127,7 @@ def plan_run(
             run=run,
             config=algorithm_config,
             changed=changed,
-            out=folder if out is None else Path(out).expanduser(),
+            out=folder(changed),
         )
         return _fitted_to_folder(_with_memory_checked(plan, probe.task))
 
@@ -156,11 +166,6 @@ def _plain(values: Any) -> Any:
     return json.loads(json.dumps(values, default=simplify))
 
 
-def _factory_name(factory: Any) -> str:
-    named = getattr(factory, "func", factory)  # see through functools.partial
-    return f"py:{named.__module__}:{getattr(named, '__qualname__', type(named).__name__)}"
-
-
 def _check_keys(asked: dict[str, Any], alg: str, recipe: Recipe) -> None:
     if "her" not in recipe.config.model_fields and asked.pop("her", 0):
         raise UserError(f"--her needs an off-policy algorithm, and {alg} keeps no replay.")
@@ -177,16 +182,16 @@ def _check_actions(alg: str, recipe: Recipe, spec: EnvSpec) -> None:
         )
 
 
-def _inherited(asked: Settings, recipe: Recipe, spec: EnvSpec, out: Any) -> Settings:
+def _inherited(asked: Settings, recipe: Recipe, spec: EnvSpec, out: Path | None) -> Settings:
     """The defaults that come from the policy in `init_from`: its network must be kept."""
     if not (source := asked.get("init_from")):
         return {}
-    stored = RunFolder(Path(out)).stored_settings() if out is not None else None
-    if stored and stored.get("init_from") == source and RunFolder(Path(out)).has_checkpoint:
+    stored = RunFolder(out).stored_settings() if out and RunFolder(out).has_checkpoint else None
+    if stored and stored.get("init_from") == source:
         network = {key: stored.get(key) for key in NetworkConfig.model_fields}  # it may be gone
     else:
         policy = load_policy(str(source), spec)
-        check_fit(policy.spec, spec, str(source))
+        check_fit(policy, spec, str(source))
         network = policy.network.config.model_dump()
     for key, value in network.items():
         if asked.get(key, value) != value:
@@ -221,6 +226,17 @@ def _changed_settings(
     actual = flattened(run.model_dump(mode="json") | config.model_dump(mode="json"))
     keys = sorted(set(flattened(asked)) - ADJUSTABLE - {"seed"})
     return {key: actual[key] for key in keys if key in actual and actual[key] != usual.get(key)}
+
+
+def _is_usual_schedule(run: RunConfig, folder: RunFolder) -> bool:
+    """Whether `schedule_steps` is just what the run in `folder` began with by default.
+
+    Its config.yaml spells the value out, and with more steps must still extend that run.
+    """
+    if run.schedule_steps is None:
+        return True
+    same = (folder.stored_settings() or {}).get("schedule_steps") == run.schedule_steps
+    return same and "schedule_steps" not in folder.stored_record().get("changed", {})
 
 
 def _defaults_of(model: Any) -> dict[str, Any]:

@@ -91,8 +91,8 @@ def policy_file(path: str | os.PathLike[str]) -> Path:
         raise UserError(f"{path} holds no policy. A run folder has best.safetensors in it.")
     if not path.is_file():
         raise UserError(
-            f"There is no policy {str(path)!r}. Give a run folder, a .safetensors policy, "
-            "a PyMARL agent.th, 'random' or 'heuristic'."
+            f"There is no policy {str(path)!r}. Give a run folder, a .safetensors policy or a "
+            "PyMARL agent.th. 'random' and 'heuristic' can only be evaluated or watched."
         )
     return path
 

@@ -85,7 +85,8 @@ class Signals:
         numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
         previous = {number: signal.signal(number, self._note) for number in numbers}
         try:
-            yield
+            with suppress(Interrupted):
+                yield
         finally:
             for number, handler in previous.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -71,8 +71,10 @@ class Recorder:
         self.checkpoint.save(state, runner.algorithm.replay)
         self.saved_steps = runner.steps
         weights = runner.algorithm.policy.state_dict()
-        self._write_policy(self.folder.final_policy, weights, runner.steps)
-        self._write_results()
+        # Nothing rewrites a finished run's outputs, so they must outlast a power cut.
+        durable = status == "finished"
+        self._write_policy(self.folder.final_policy, weights, runner.steps, durable)
+        self._write_results(durable)
         if status != "running":
             self._draw_new_curves()
         self.write_record(status)
@@ -110,19 +112,21 @@ class Recorder:
         if len(self.runner.history.rows) > self._rows_written:
             self._write_results()
 
-    def _write_results(self) -> None:
+    def _write_results(self, durable: bool = False) -> None:
         runner = self.runner
         if runner.history.rows:
             best = runner.best
-            self._write_policy(self.folder.best_policy, best["weights"], best["steps"])
-            runner.history.write(self.folder.path)
+            self._write_policy(self.folder.best_policy, best["weights"], best["steps"], durable)
+            runner.history.write(self.folder.path, durable)
             self._rows_written = len(runner.history.rows)
 
-    def _write_policy(self, path: Path, weights: Mapping[str, Any], steps: int) -> None:
+    def _write_policy(
+        self, path: Path, weights: Mapping[str, Any], steps: int, durable: bool
+    ) -> None:
         options = dict(self.settings["env"])
         origin = Origin(options.pop("name"), options)
         policy = self.runner.algorithm.policy
-        save_policy(path, policy, weights, origin, steps)
+        save_policy(path, policy, weights, origin, steps, durable)
 
     def _draw_new_curves(self) -> None:
         plan, history = self.plan, self.runner.history

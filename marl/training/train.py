@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from marl.envs import EnvName, describe_env
-from marl.errors import RunError
+from marl.errors import RunError, UserError
 from marl.training.collect import Collector
 from marl.training.folder import RunFolder
 from marl.training.loggers import make_loggers
@@ -72,7 +72,7 @@ def train(
     `{"lr": 1e-3, "env.size": 6}`, and `env` may also be a function that builds an environment.
     """
     named = {
-        "env": env,
+        "env.name": env,  # not "env", which would replace a section of options in `settings`
         "alg": alg,
         "seed": seed,
         "steps": steps,
@@ -84,6 +84,11 @@ def train(
         "device": device,
         "init_from": None if init_from is None else os.fspath(init_from),
     }
+    if env is not None and (settings or {}).get("env.name", env) != env:
+        raise UserError(
+            "env.name is the environment itself, which is already given. "
+            "To pass `name` to a constructor, write env.kwargs.name."
+        )
     given = {key: value for key, value in named.items() if value is not None}
     plan = plan_run({**(settings or {}), **given}, config, out)
     return execute(plan, [] if quiet else [console_observer(plan.run.steps)])
@@ -124,18 +129,24 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
                 and runner.steps >= plan.run.steps
             ):
                 say(f"Already finished, at step {runner.steps:,}. A larger --steps extends it.")
+                if changes := _drift(recorder):
+                    say(f"Since it ran, {changes}. Choose another --out to train afresh.")
                 return _result(plan, runner)
-            say(f"Continuing from step {runner.steps:,}.{_drift(recorder)}")
+            say(f"Continuing from step {runner.steps:,}.")
+            if changes := _drift(recorder):
+                say(f"It may differ from an unbroken run: {changes}.")
 
         try:
+            status = "interrupted"
             recorder.begin()
-            runner.run(recorder.keep_up)
-            recorder.save("finished")
-        except Interrupted:
-            recorder.save("interrupted")
-            say(f"Saved at step {runner.steps:,}. Repeat the command to continue.")
+            with suppress(Interrupted):
+                runner.run(recorder.keep_up)
+                status = "finished"
+            recorder.save(status)
         except Exception as error:
             raise _failure(error, recorder) from error.__cause__
+        if status == "interrupted":
+            say(f"Saved at step {runner.steps:,}. Repeat the command to continue.")
         else:
             result = _result(plan, runner)
             ending = "Reached the target" if result.reached_target else "Finished"
@@ -153,7 +164,7 @@ def _drift(recorder: Recorder) -> str:
         for key, value in (recorder.versions() | now).items()
         if before.get(key) not in (None, value)
     ]
-    return f" It may differ from an unbroken run: {', '.join(changes)}." if changes else ""
+    return ", ".join(changes)
 
 
 def _failure(error: Exception, recorder: Recorder) -> Exception:

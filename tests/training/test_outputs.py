@@ -111,3 +111,17 @@ def test_a_crashed_episode_is_discarded_counted_and_played_again():
     collector, actor = crashing(make_env("game:two_step"), lambda call: True)
     with pytest.raises(marl.RunError, match="crashed in 5 episodes in a row"):
         collector.play(actor, np.arange(4))
+
+
+def test_a_batch_that_crashed_while_resetting_loses_no_wins_or_figures():
+    env, calls = make_env("battle:3m"), []
+    reset = env.reset
+
+    def reset_or_crash(seeds):
+        calls.append(1)
+        return replace(reset(seeds), failed=np.full(len(seeds), len(calls) == 1))
+
+    env.reset = reset_or_crash
+    actor = RandomActor(env.spec.actions, np.random.default_rng(0))
+    episodes = Collector(env).play(actor, np.arange(1))
+    assert len(episodes.won) == len(episodes.stats["dead_allies"]) == 1

@@ -1,6 +1,7 @@
 import io
 import os
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ from torch import nn
 
 import marl
 from marl.envs import make_env
-from marl.networks.policy import PolicyActor
+from marl.networks.agent import AgentNetwork, NetworkConfig
+from marl.networks.policy import Policy, PolicyActor
+from marl.spec import TargetLayout
 from marl.training.collect import Collector
+from marl.training.policies import check_fit
 from tests.training.runs import small_run
 
 OBS, ACTIONS, AGENTS = 30, 9, 3  # of 3m
@@ -156,3 +160,22 @@ def test_init_from_starts_with_those_weights_and_resumes_without_them(tmp_path, 
 
     tuned = marl.load_policy(tmp_path / "tuned" / "final.safetensors")
     torch.testing.assert_close(tuned.state_dict(), start.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("config", "change", "message"),
+    [
+        ({"sort_units": True}, {"targets": TargetLayout(4, 3, 5, 6, 5, 29)}, "other kinds of unit"),
+        ({"sharing": "role"}, {"roles": (0, 1, 1)}, r"roles \(0, 0, 0\).*\(0, 1, 1\)"),
+    ],
+)
+def test_a_task_of_equal_sizes_is_refused_if_the_network_would_misread_it(
+    tmp_path, config, change, message
+):
+    spec, file = make_env("battle:3m").spec, tmp_path / "agent.th"
+    file.touch()
+    check_fit(Policy(AgentNetwork(NetworkConfig(), spec)), replace(spec, **change), file)
+    with pytest.raises(marl.UserError, match=message):
+        check_fit(
+            Policy(AgentNetwork(NetworkConfig(**config), spec)), replace(spec, **change), file
+        )

@@ -24,6 +24,8 @@ QMIX_3M = {"env": "battle:3m", "alg": "qmix"}
         ({"batch_sise": 3}, "Did you mean 'batch_size'"),
         ({"eval_evry": 3}, "Did you mean 'eval_every'"),
         ({"mixer.embd": 3}, "Did you mean 'mixer.embed'"),
+        ({"alg": "vdn", "mixer.embed": 3}, "this mixer has no settings"),
+        ({"init_from": "random"}, "can only be evaluated or watched"),
         ({"mixer.embed": 0}, "mixer.embed=0"),
         ({"gamma": 1.5}, "gamma=1.5.*less than or equal to 1"),
         ({"lr": float("nan")}, "lr=nan"),
@@ -118,7 +120,7 @@ def test_default_folders_keep_seeds_and_variants_apart():
         return plan_run(QMIX_3M | settings).out.as_posix()
 
     assert folder() == "results/battle-3m/qmix/seed-0"
-    assert folder(steps=5, threads=2, gamma=0.99, preset="fast") == folder()
+    assert folder(steps=5, threads=2, double_q=True, preset="fast") == folder()
     assert folder(seed=3) == "results/battle-3m/qmix/seed-3"
     assert folder(preset="pymarl", gamma=0.9) == "results/battle-3m/qmix-pymarl-gamma=0.9/seed-0"
     assert folder(env="game:rendezvous", her=4) == "results/game-rendezvous/qmix-her4/seed-0"

@@ -15,6 +15,8 @@ from marl.algorithms import ALGORITHMS, find_recipe
 from marl.algorithms.q_learning.core import QLearner
 from marl.training import storage
 from marl.training.collect import Collector
+from marl.training.process import Interrupted
+from marl.training.recorder import Recorder
 from marl.training.runner import Runner
 from tests.training.runs import contents, outcome, small_run, small_settings
 
@@ -195,3 +197,37 @@ def test_a_full_disk_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, 
     assert not list(tmp_path.rglob("*.partial"))
     small_run(tmp_path / "run", steps=600)
     assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
+
+
+def test_a_disk_that_fills_while_an_interrupted_run_is_saved_is_named(tmp_path, monkeypatch):
+    def no_space(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def interrupt(runner):
+        monkeypatch.setattr(os, "fsync", no_space)
+        raise Interrupted
+
+    monkeypatch.setattr(Runner, "train_on_rollout", interrupt)
+    with pytest.raises(marl.RunError, match=r"(?s)is full.*from step 0 is kept"):
+        small_run(tmp_path)
+
+
+def test_a_signal_while_a_finished_run_is_confirmed_is_an_ordinary_one(tmp_path, monkeypatch):
+    small_run(tmp_path, steps=1)
+    monkeypatch.setattr(Recorder, "versions", lambda _: signal.raise_signal(signal.SIGINT) or {})
+    with pytest.raises(KeyboardInterrupt):
+        small_run(tmp_path, steps=1, stop_at_return=-1)
+
+
+def test_a_runs_outputs_reach_the_disk_before_it_is_marked_finished(tmp_path, monkeypatch):
+    synced, fsync = set(), os.fsync
+    monkeypatch.setattr(
+        os, "fsync", lambda file: synced.add(identity(os.fstat(file))) or fsync(file)
+    )
+
+    def identity(stat):
+        return stat.st_ino, stat.st_mtime_ns
+
+    small_run(tmp_path, steps=1)
+    outputs = [*tmp_path.glob("*.npy"), *tmp_path.glob("*.safetensors"), tmp_path / "metrics.csv"]
+    assert len(outputs) == 6 and {identity(file.stat()) for file in outputs} <= synced
