@@ -15,7 +15,7 @@ def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Compile `function` on first use, without the GIL. `options` go to `numba.njit`."""
     if function is None:
         return partial(jit, **options)
-    options = {"nogil": True, "error_model": "numpy"} | options
+    options = {"nogil": True, "error_model": "numpy", **options}
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
     config: Any = numba.config  # its settings are created at run time
     previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)

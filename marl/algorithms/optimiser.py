@@ -78,7 +78,7 @@ def make_target(online: M) -> M:
 @torch.no_grad()
 def update_target(target: nn.Module, online: nn.Module, tau: float = 1.0) -> None:
     """Move `target` the share `tau` of the way to `online`; 1 copies it."""
-    behind, ahead = list(target.parameters()), list(online.parameters())
+    behind, ahead = tuple(target.parameters()), tuple(online.parameters())
     if tau == 1:
         torch._foreach_copy_(behind, ahead)
     else:

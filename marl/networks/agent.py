@@ -134,7 +134,7 @@ class AgentNetwork(nn.Module):
         for tower in self.towers:
             for layer in (tower.head, tower.target_weights) if tower.targets else (tower.head,):
                 for parameter in layer.parameters():
-                    parameter *= gain
+                    parameter.mul_(gain)
 
     def prepare(self, obs: Tensor, previous: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """Return obs and previous as the towers take them, and `places` for `in_task_order`."""
@@ -154,6 +154,10 @@ class AgentNetwork(nn.Module):
         """Return the outputs, and the features [F, N, hidden] that the head read them from."""
         outputs, features = self._unroll(batch, skip_dead)
         return self._outputs(batch, skip_dead, outputs), self._spread(batch, skip_dead, features)
+
+    def action_places(self, batch: Batch, skip_dead: bool = False) -> Tensor | None:
+        """With `sort_units`, the number [F, N, A] by which its agent knows each action."""
+        return self._packed(batch, skip_dead).places
 
     def _inputs(self, obs: Tensor, previous: Tensor) -> Tensor:
         parts = [obs]

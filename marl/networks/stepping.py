@@ -50,7 +50,8 @@ class _Weights:
 
     def __init__(self, tower: Tower) -> None:
         self.encoder = []
-        for linear, activation in zip(tower.encoder[::2], tower.encoder[1::2], strict=True):
+        layers = list(tower.encoder)
+        for linear, activation in zip(layers[::2], layers[1::2], strict=True):
             norm = [_array(parameter) for parameter in activation.parameters()]
             self.encoder.append((*_linear_arrays(linear), np.array(norm or np.zeros((0, 0)), F)))
         self.head = _linear_arrays(tower.head)

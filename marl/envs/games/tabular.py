@@ -87,10 +87,11 @@ class TabularGame(BatchedEnv):
         over = self._state[index] == END
         state, *joint = self._last_move[index] if over else [self._state[index]]
         table = self.rewards[state].reshape(self.rewards.shape[1], -1)
-        board = Board(*table.shape, f"{self.state_names[state]}{' (over)' if over else ''}")
+        rows, columns = table.shape
+        board = Board(rows, columns, f"{self.state_names[state]}{' (over)' if over else ''}")
         if over:
             chosen = int(np.ravel_multi_index(joint, self.rewards.shape[1:]))
-            board.fill(*divmod(chosen, table.shape[1]), HIGHLIGHT)
+            board.fill(chosen // columns, chosen % columns, HIGHLIGHT)
         for (row, column), reward in np.ndenumerate(table):
             board.write(row, column, f"{reward:.4g}")
         return board.pixels()

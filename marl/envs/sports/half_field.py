@@ -119,7 +119,7 @@ def _step(
         game = games[row]
         for agent in range(attackers):
             gaps[agent] = length(game["ball"] - game["position"][agent])
-            for slot in range(wishes.shape[1]):
+            for slot in range(actions.shape[2]):
                 wishes[agent, slot] = clip(float(actions[row, agent, slot]), -1.0, 1.0)
             if scripted:
                 _script(game, agent, keeper, wishes[agent])
