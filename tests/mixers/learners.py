@@ -13,10 +13,10 @@ from tests.games.play import play
 HUNT = {"size": 3, "predators": 3, "prey": 3, "horizon": 7}
 
 
-def build(alg, **settings):
+def build(alg, env="game:predator_prey", options=HUNT, **settings):
     """Return a learner whose target differs from its online networks, and random play."""
     torch.manual_seed(0)
-    game, recipe = make_env("game:predator_prey", HUNT), find_recipe(alg)
+    game, recipe = make_env(env, options), find_recipe(alg)
     config = validate(recipe.config, {"hidden": 8} | settings)
     learner = recipe.build(config, game.task, torch.device("cpu"))
     with torch.no_grad():

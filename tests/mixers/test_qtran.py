@@ -82,3 +82,16 @@ def test_a_counterfactual_row_ignores_the_agents_own_action_but_not_its_teammate
     )
     assert torch.equal(before[:, 1], after[:, 1])
     assert (before[:, [0, 2]] != after[:, [0, 2]]).any(dim=-1).all()
+
+
+@pytest.mark.parametrize("alg", BOTH)
+def test_with_sorted_units_the_joint_network_numbers_actions_as_its_agents_do(alg):
+    learner, batch = build(alg, "battle:3m", {}, sort_units=True)
+    _, _, places = learner.online["agents"].prepare(batch.obs, batch.previous_actions)
+    known_as = places.gather(-1, batch.actions[..., None])[..., 0]
+    _, features = learner.unroll(learner.online, batch)
+    joint = learner.online["mixer"](batch.state, features, known_as, learner.present(batch))
+
+    assert (known_as != batch.actions).any()
+    expected = learner.pick(joint, known_as).mean(dim=1)
+    assert torch.allclose(learner.joint_value(batch, batch.actions), expected)

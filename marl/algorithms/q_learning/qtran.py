@@ -15,7 +15,7 @@ from marl.algorithms.q_learning.presets import PRESETS, fast, pymarl
 from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
 from marl.batch import Batch
 from marl.mixers.qtran import CounterfactualValues, JointValue
-from marl.networks.agent import AgentNetwork
+from marl.networks.agent import AgentNetwork, in_task_order
 
 
 class QtranBase(QLearner):
@@ -76,7 +76,13 @@ class QtranBase(QLearner):
     def joint(
         self, networks: nn.ModuleDict, features: Tensor, actions: Tensor, batch: Batch
     ) -> Tensor:
-        return networks["mixer"](self.state(batch), features, actions, self.present(batch))
+        # Features that list enemies from the nearest say nothing about an enemy's slot, so
+        # the joint network must number actions as the agents do.
+        agents: Any = networks["agents"]
+        places = agents.action_places(batch, self.config.skip_dead)
+        known_as = actions if places is None else chosen(places, actions)
+        values = networks["mixer"](self.state(batch), features, known_as, self.present(batch))
+        return values if values.ndim == 1 else in_task_order(values, places)
 
     def state_value(self, batch: Batch) -> Tensor:
         """V, [F, 1]."""
