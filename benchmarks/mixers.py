@@ -45,7 +45,7 @@ def each_seed(
                 quiet=True,
             )
             columns.append([time.process_time() - start, *measure(result)])
-        print(alg, env, f"seed {seed}:", np.round(columns[-1], 2), file=sys.stderr, flush=True)
+        print(f"{alg} on {env}, seed {seed}: {listed(columns[-1], '.2f')}", file=sys.stderr)
     return np.array(columns).T
 
 
