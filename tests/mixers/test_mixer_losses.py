@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from marl.mixers.base import MixerContext
+from tests.core import samples
 from tests.mixers.learners import best_available, build, named, one_step_target, reached, steps
 
 
@@ -41,3 +42,14 @@ def test_the_qplex_target_takes_its_maxima_from_available_target_utilities(alg, 
 
     assert has_advantage == double_q
     assert torch.allclose(learner.loss(batch), errors.square().mean(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("alg", ["qatten", "dmaq", "dmaq_qatten", "qtran_alt", "cwqmix"])
+def test_a_standardised_loss_ignores_the_units_of_observations_and_state(alg):
+    losses = []
+    for scale in (10, 1000):
+        learner, episodes = samples.learner(alg, standardise=True), samples.random_episodes()
+        episodes.obs, episodes.state = scale * (episodes.obs + 3), scale * (episodes.state - 2)
+        learner.calibrate(episodes)
+        losses.append(learner.loss(samples.batch_of(episodes)))
+    torch.testing.assert_close(*losses)

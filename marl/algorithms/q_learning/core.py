@@ -123,7 +123,9 @@ class QLearner(OffPolicy):
     ) -> MixerContext:
         """Present the batch's frames to a mixer as one long episode, [1, F, ...]."""
         greedy_q = masked(q, batch.avail).amax(dim=-1)
-        fields = (self.state(batch), actions, greedy_q, batch.obs, batch.alive)
+        agents: Any = self.online["agents"]
+        obs = agents.scaling(batch.obs) if agents.scaling else batch.obs
+        fields = (self.state(batch), actions, greedy_q, obs, batch.alive)
         return MixerContext(*(field[rows][None] for field in fields))
 
     def penalty(self, q: Tensor, batch: Batch) -> Tensor | float:
