@@ -97,6 +97,10 @@ class OffPolicy(Algorithm):
         """Return arrays [B, T, ...] to store with episodes. They reappear in `Batch.extra`."""
         return {}
 
+    def returns_to_come(self, episodes: Episodes) -> np.ndarray:
+        """The discounted return from each step, [B, T, ...], of the rewards that are learnt."""
+        return discounted_returns(episodes.reward, episodes.valid, self.config.gamma)
+
     @property
     def reward_factor(self) -> float:
         """What rewards are multiplied by for learning."""
@@ -127,7 +131,7 @@ class OffPolicy(Algorithm):
         for part in parts:
             self.replay.add(part, self.annotate(part))
             if config.normalise_rewards:
-                largest = np.abs(discounted_returns(part.reward, part.valid, config.gamma)).max()
+                largest = np.abs(self.returns_to_come(part)).max()
                 self.tally.largest_return = max(self.tally.largest_return, float(largest))
 
     def _earn(self, lengths: np.ndarray) -> int:

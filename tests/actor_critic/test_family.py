@@ -167,6 +167,16 @@ def test_both_learning_rates_decay():
     assert (weights(algorithm.critics) - critics).abs().max() == pytest.approx(0.03, rel=1e-3)
 
 
+@pytest.mark.parametrize(("rewards", "largest"), [("own", 4.0), ("team", 1e-7)])
+def test_rewards_are_normalised_by_the_returns_that_are_learnt(rewards, largest):
+    algorithm = build("maddpg", "continuous", rewards=rewards, normalise_rewards=True, gamma=0.0)
+    episodes = episodes_for(algorithm)
+    # Where the agents' rewards cancel, the team's is only rounding error.
+    episodes.agent_rewards[:], episodes.reward[:] = [3, 1, -4], 1e-7
+    learn(algorithm, episodes)
+    assert algorithm.reward_factor == pytest.approx(1 / largest)
+
+
 def test_actors_wait_for_the_critics_head_start():
     algorithm = build("maddpg", "discrete", critic_head_start=4)
     learn(algorithm)
