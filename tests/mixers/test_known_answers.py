@@ -53,8 +53,16 @@ def test_the_optimum_that_qmix_misses_is_found_and_logged_as_the_estimate(tmp_pa
     assert float(last["value_estimate"]) == pytest.approx(8, abs=0.2)
 
 
-def test_qatten_is_additive_within_a_state(tmp_path):
-    assert train(tmp_path, "two_step", "qatten", 5000).mean_return == 7
+def test_qmix_learns_the_two_step_games_true_values(tmp_path):
+    assert train(tmp_path, "two_step", "qmix", 10_000).mean_return == 8
+    learned = np.array([state.learned for state in inspect_run(tmp_path).states])
+    true = [[[6.93, 6.93], [7.92, 7.92]], [[7, 7], [7, 7]], [[0, 1], [1, 8]]]
+    assert learned == pytest.approx(np.array(true), abs=0.2)
+
+
+@pytest.mark.parametrize("alg", ["vdn", "qatten"])
+def test_weighted_sums_are_additive_within_a_state(tmp_path, alg):
+    assert train(tmp_path, "two_step", alg, 5000).mean_return == 7
     learned = np.array([state.learned for state in inspect_run(tmp_path).states])
     additive = [[[6.93, 6.93], [6.435, 6.435]], [[7, 7], [7, 7]], [[-1.5, 2.5], [2.5, 6.5]]]
     assert learned == pytest.approx(np.array(additive), abs=0.5)
