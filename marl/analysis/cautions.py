@@ -58,6 +58,10 @@ def _unlike_runs(panel: Panel) -> Iterator[str]:
     for alike in split(runs, lambda run: run.format).values():
         if keys := [key for key in differing(alike) if key.startswith("env.")]:
             yield f"environment options differ ({', '.join(keys)}), so the tasks may too."
+    if len({run.format for run in runs}) > 1:
+        changed = {key for run in runs for key in run.changed & run.settings.keys()}
+        if keys := sorted(key for key in changed - {"env.team_reward"} if key.startswith("env.")):
+            yield f"marl's runs set {', '.join(keys)}. Check that the others played the same task."
     ends = [max(curve.x[-1] for curve in group.curves) for group in panel.groups]
     if panel.unit != "seconds" and min(ends) < 0.9 * max(ends):
         yield (
@@ -73,6 +77,12 @@ def _uneven_seeds(group: Group) -> Iterator[str]:
         yield (
             f"{short} of {len(ends)} seeds ended early (the first at {count(ends.min())} of "
             f"{count(ends.max())}). Each seed's final score is its own last evaluation."
+        )
+    schedules = sorted({run.schedule for run in group.runs if run.schedule})
+    if len(schedules) > 1:
+        yield (
+            f"its seeds began with different budgets ({count(schedules[0])} to "
+            f"{count(schedules[-1])}), so any rates that decay over schedule_steps differ."
         )
     for seed, same in split(group.runs, lambda run: run.seed).items():
         if seed is not None and len(same) > 1:

@@ -12,7 +12,7 @@ from marl.analysis.cautions import cautions
 from marl.analysis.comparison import Comparison, output_path
 from marl.analysis.grouping import arrange
 from marl.analysis.readers import find_runs
-from marl.analysis.runs import Curve, Request, Run, Skipped, metric_name
+from marl.analysis.runs import OWN_FORMAT, Curve, Request, Run, Skipped, metric_name
 from marl.analysis.text import printable
 from marl.errors import UserError, unknown
 from marl.settings import Config, validate
@@ -119,6 +119,9 @@ def _restrict(run: Run, wall_clock: bool, until: float | None) -> str | None:
         run.unit = "seconds"
         if not run.curves:
             return "It records no wall-clock time."
+    covered = until is not None and any(curve.x[-1] >= until for curve in run.curves.values())
+    if run.format == OWN_FORMAT and run.status != "finished" and not covered:
+        run.notes.append(f"Not finished ({run.status!s:.20}), so it counts as far as it got.")
     if until is not None:
         cut = {name: curve.select(curve.x <= until) for name, curve in run.curves.items()}
         run.curves = {name: curve for name, curve in cut.items() if len(curve.x)}

@@ -57,6 +57,8 @@ class Run:
     """Whatever may affect learning, by dotted key. Runs that differ here are never pooled."""
     changed: frozenset[str] = frozenset()
     """The keys that the user set away from their defaults, where that is recorded."""
+    schedule: float | None = None
+    """The steps over which rates decay, where that is recorded."""
     team_reward: str | None = None
     """Whether returns are the agents' "sum" or "mean", where that is recorded."""
     curves: dict[str, Curve] = field(default_factory=dict)

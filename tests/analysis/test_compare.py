@@ -12,6 +12,7 @@ from matplotlib.collections import LineCollection
 from PIL import Image
 
 import marl
+from marl.training.run_config import ADJUSTABLE
 from tests.analysis.files import marl_eval, own_run, sacred, three_arrays
 
 
@@ -261,3 +262,48 @@ def test_command_prints_only_json_and_never_imports_torch(tmp_path):
     assert (content["runs"][0]["final_win_rate"], content["groups"][0]["label"]) == (1, "QMIX")
     assert content["skipped"] == [{"path": "runs/seed-1", "reason": "The folder is empty."}]
     assert (tmp_path / "a.svg").exists()
+
+
+def test_whatever_may_change_on_continuing_does_not_split_a_group(tmp_path):
+    for seed in 1, 2:
+        own_run(tmp_path / str(seed), seed=seed, implied=dict.fromkeys(ADJUSTABLE, seed))
+    result = marl.compare(tmp_path)
+    assert result.table.seeds.tolist() == [2] and not result.warnings
+
+
+def test_an_extended_seed_beside_a_fresh_one_warns_of_their_schedules(tmp_path):
+    own_run(tmp_path / "a", implied={"schedule_steps": 2000})
+    own_run(tmp_path / "b", seed=1, implied={"schedule_steps": 2000})
+    assert not marl.compare(tmp_path).warnings
+    own_run(tmp_path / "c", seed=2, implied={"schedule_steps": 1000})
+    assert warned(marl.compare(tmp_path), "began with different budgets (1k to 2k)")
+
+
+def test_unfinished_runs_are_pointed_out_even_if_all_are_as_long(tmp_path):
+    for seed in 0, 1:
+        own_run(tmp_path / str(seed), seed=seed, status="failed")
+    assert warned(marl.compare(tmp_path), "and 1 more: Not finished (failed)")
+
+
+def test_an_easier_task_beside_another_programs_runs_warns(tmp_path):
+    own_run(tmp_path / "a", env="smac:3m", changed={"env.difficulty": 1})
+    assert not marl.compare(tmp_path).warnings
+    sacred(tmp_path / "old")
+    assert warned(marl.compare(tmp_path), "marl's runs set env.difficulty")
+
+
+def test_old_epymarl_returns_are_known_to_be_sums(tmp_path):
+    own_run(tmp_path / "a", env="gym:Task-v0", implied={"env.team_reward": "mean"})
+    sacred(tmp_path / "old", env="gymma", env_args={"key": "Task-v0"})
+    assert warned(marl.compare(tmp_path, metric="return"), "summed over the agents")
+
+
+def test_our_own_tables_are_not_mistaken_for_damaged_runs(tmp_path):
+    own_run(tmp_path / "runs/a")
+    own_run(tmp_path / "runs/b", alg="vdn")
+    first = marl.compare(tmp_path / "runs", out=tmp_path / "runs/comparison.csv")
+    again = marl.compare(tmp_path / "runs")
+    assert not again.skipped and again.table.equals(first.table)
+    first.frame.to_csv(tmp_path / "frame.csv")
+    read = marl.compare(tmp_path / "frame.csv", x_unit="steps")
+    assert read.table.equals(first.table)

@@ -74,3 +74,16 @@ def test_seeds_in_rows_columns_or_file_names(tmp_path):
     assert table[["label", "seeds", "final"]].values.tolist() == [
         [label, 2, 2] for label in ("apart", "long", "wide")
     ]
+
+
+@pytest.mark.parametrize("title", ["", "My results,,\n", "Task,3m,\n"])
+def test_bare_numbers_may_head_the_columns_of_seeds(tmp_path, title):
+    table = read(tmp_path, title + "steps,0,1\n5,1,3\n").table
+    assert table[["seeds", "final"]].values.tolist() == [[2, 2]]
+
+
+def test_joining_rows_that_a_column_tells_apart_warns(tmp_path):
+    rows = "train,1,0\ntest,2,9\ntrain,3,0\ntest,4,9\n"
+    assert "differ in 'Split'" in read(tmp_path, "Split,steps,return\n" + rows).warnings[0]
+    assert not read(tmp_path, "run,steps,return\n" + rows).skipped
+    assert not read(tmp_path, "day,steps,return\nMon,1,0\nTue,2,9\nWed,3,9\n").warnings

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -44,8 +45,9 @@ def read_csv(path: Path, request: Request, named: bool) -> list[Run]:
         raise UserError("It holds no rows of steps and values.")
     titles, cells = _columns(header, keys, body)
     roles = {role: next((n for n in names if n in cells), "") for role, names in _ROLES.items()}
-    numeric = [key for key in cells if not any(key in names for names in _ROLES.values())]
-    numeric = [key for key in numeric if key == x_name or _mostly_numbers(cells[key])]
+    free = [key for key in cells if not any(key in names for names in _ROLES.values())]
+    numeric = [key for key in free if key == x_name or _mostly_numbers(cells[key])]
+    unused = [key for key in free if key not in numeric and all(cells[key])]
     if len(numeric) < 2 or (x_name and x_name not in numeric):
         raise UserError("It needs a column of steps and a column of values.")
     x_name = x_name or numeric[0]
@@ -83,6 +85,12 @@ def read_csv(path: Path, request: Request, named: bool) -> list[Run]:
                 if not in_cells and (stated or _looks_like_percentages(column)):
                     values = values / 100
                     run.notes += [] if stated else [f"Its {metric} was read as a percentage."]
+            run.notes += [
+                f"Rows that differ in {titles[other]!r} were joined in one curve. If they are "
+                "separate ones, call that column 'run' or 'label', or remove some rows."
+                for other in unused
+                if 1 < len({cells[other][index] for index in keep}) <= len(keep) / 2
+            ]
             run.add(metric, x[keep], values, None if clock is None else clock[keep])
     return list(runs.values())
 
@@ -112,6 +120,9 @@ def _split(rows: list[Row]) -> tuple[list[str], list[Row]]:
     counts = [sum(map(is_number, row.cells)) for row in rows[:100]]
     first = next((index for index, count in enumerate(counts) if count >= 2), len(counts))
     above = [row.cells for row in rows[: first + 1]]
+    # "steps,0,1" is a header despite its numbers, unless there is one as wide just above it.
+    if 0 < first < len(above) and _heads(above[first - 1], above[first]):
+        del above[first]
     headers = [i for i, cells in enumerate(above) if _x_column(list(map(_key, cells)))[0]]
     headers = [index for index in headers if sum(map(bool, above[index])) > 1]
     if headers:
@@ -133,6 +144,11 @@ def _split(rows: list[Row]) -> tuple[list[str], list[Row]]:
     return header, [
         row for row in body if not _SUMMARY.fullmatch(next(cell for cell in row.cells if cell))
     ]
+
+
+def _heads(header: list[str], row: list[str]) -> bool:
+    """Whether every cell of `row` has a title. The first may be pandas's unnamed index."""
+    return all(title for title, cell in list(zip_longest(header, row))[1:] if cell)
 
 
 def _columns(

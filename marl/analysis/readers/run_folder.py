@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from marl.analysis.readers.values import episode_means, mapping, read_array, read_config, seed_of
+from marl.analysis.readers.values import (
+    episode_means,
+    mapping,
+    number,
+    read_array,
+    read_config,
+    seed_of,
+)
 from marl.analysis.runs import OWN_FORMAT, Request, Run, metric_name
 from marl.errors import UserError
 from marl.files import MAX_YAML_BYTES, parse_yaml, read_text
@@ -21,7 +28,8 @@ MAX_METRICS_BYTES = 64 * 2**20
 # Settings that say how long, where and how verbosely a run goes, and not what it learns.
 INCIDENTAL = re.compile(
     r"alg|seed|steps|threads|device|tensorboard|wandb_project|checkpoint_seconds|stop_at_.*"
-    r"|confirm_episodes|eval_every|eval_episodes|env\.(name|workers|worker_timeout)"
+    r"|confirm_episodes|eval_every|eval_episodes"
+    r"|env\.(name|threads|workers|worker_timeout|max_failures|save_replays)"
 )
 
 
@@ -38,8 +46,9 @@ def read_run_folder(folder: Path, request: Request) -> Run:
         raise UserError("run.json names no environment or algorithm.")
     settings = {key: value for key, value in config.items() if not INCIDENTAL.fullmatch(key)}
     changed = frozenset(flattened(mapping(record.get("changed"))))
+    schedule = number(config.get("schedule_steps"))
     if "schedule_steps" not in changed:
-        settings.pop("schedule_steps", None)  # it merely repeats the step budget
+        settings.pop("schedule_steps", None)  # it merely repeats the first step budget
     for name, version in mapping(record.get("versions")).items():
         if name not in ("marl", "torch", "numpy", "numba", "python"):
             settings[f"version.{name}"] = version
@@ -53,6 +62,7 @@ def read_run_folder(folder: Path, request: Request) -> Run:
         status=str(record.get("status")),
         settings=settings,
         changed=changed,
+        schedule=schedule,
         team_reward=reward if reward in ("sum", "mean") else None,
     )
     if not (folder / "evaluate_itr.npy").exists():

@@ -28,7 +28,8 @@ def read_sacred(folder: Path) -> Run:
     if not isinstance(config.get("name"), str):
         raise UserError("config.json names no algorithm.")
     settings = flattened(config) | flattened(options, "env.")
-    reward = config.get("reward_scalarisation")
+    # Before EPyMARL had this setting, it always summed.
+    reward = config.get("reward_scalarisation", "sum" if config.get("env") == "gymma" else None)
     run = Run(
         path=str(folder),
         format="Sacred",
