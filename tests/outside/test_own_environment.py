@@ -19,6 +19,7 @@ from tests.outside.toys import Corridor, Shows, Skirmish, Visitors, Walk, WalkWi
         ("nan", "observation holds NaN at index 2"),
         ("infinite_reward", "reward holds infinity"),
         ("text_reward", "reward is '1'"),
+        ("misnamed_reward", "no reward among .*'right'"),
         ("shape", r"shape \(4,\), where \(3,\)"),
         ("broadcastable", r"shape \(1,\), where \(3,\)"),
         ("missing", "no observation"),
@@ -103,7 +104,10 @@ def test_an_ending_at_the_limit_counts_as_reported_unless_the_user_says_otherwis
             return 0, 0.0, True, False, {}
 
     assert play(make_env(Ends, {"time_limit": 1}), [0])[1].terminated[0]
-    last = play(make_env(Ends, {"time_limit": 1, "limit_is_timeout": True}), [0])[1]
+    assert any("env.limit_is_timeout" in note for note in make_env(Ends, {"time_limit": 1}).notes)
+    env = make_env(Ends, {"time_limit": 1, "limit_is_timeout": True})
+    assert not any("env.limit_is_timeout" in note for note in env.notes)
+    last = play(env, [0])[1]
     assert last.truncated[0] and not last.terminated[0]
 
 
@@ -217,3 +221,77 @@ def test_rendering_changes_no_episode():
     env.prepare_rendering()
     assert_same(play(env, [1]), plain)
     assert (env.render(0) == 6).all()
+
+
+class Game(Skirmish):
+    """With the counters of SMAC itself. Action 2 of agent 1 crashes it."""
+
+    timeouts = force_restarts = episodes = launches = 0
+
+    def reset(self):
+        super().reset()
+        self.launches += not self.episodes
+
+    def step(self, actions):
+        if actions[1] == 2 and self.episodes > 20:
+            self.force_restarts += 1
+            return 0, True, {}
+        _, ended, info = super().step(actions)
+        self.episodes += ended
+        self.timeouts += ended and not info["battle_won"]
+        return 3.0 / self.launches, ended, info
+
+
+class FiveValues:
+    """As EPyMARL wraps SMAC: it never truncates."""
+
+    def __init__(self):
+        self.env = Game()
+
+    def __getattr__(self, name):
+        return getattr(self.env, name)
+
+    def step(self, actions):
+        reward, ended, info = self.env.step(actions)
+        return self.get_obs(), reward, ended, False, info
+
+
+@pytest.mark.parametrize("factory", [Game, FiveValues])
+def test_smac_behind_a_factory_keeps_its_rewards_and_no_time_out_or_crash_is_a_defeat(factory):
+    env = make_env(factory)
+    for seed in range(21):
+        last = play(env, [seed], action=[1, 1])[-1]
+        assert last.reward[0] == 3 and last.truncated[0] and not last.terminated[0]
+    with pytest.raises(UserError, match=r"step 1 .*crashed"):
+        play(env, [0], action=[1, 2])
+
+
+def test_goals_are_withheld_if_any_trial_step_pays_something_else():
+    class FirstStepCosts(Corridor):
+        def step(self, action):
+            obs, reward, *rest = super().step(action)
+            self.steps = getattr(self, "steps", 0) + 1
+            return obs, reward - (self.steps == 1), *rest
+
+    assert make_env(FirstStepCosts).goals is None
+
+
+def test_a_teams_goals_are_summed_as_its_rewards_are():
+    class Pair:
+        max_steps, compute_reward = 8, Corridor().compute_reward
+
+        def __init__(self):
+            self.walkers = [Corridor(ends=False), Corridor(ends=False)]
+            self.observation_space = [walker.observation_space for walker in self.walkers]
+            self.action_space = [walker.action_space for walker in self.walkers]
+
+        def reset(self, seed=None):
+            return [walker.reset(seed)[0] for walker in self.walkers], {}
+
+        def step(self, actions):
+            obs, rewards, *_ = zip(*map(Corridor.step, self.walkers, actions), strict=True)
+            return obs, rewards, False, False, {}
+
+    env = make_env(Pair, {"team_reward": "sum"})
+    step = play(env, [0], action=0)[1]
+    assert env.goals.reward(step.achieved, step.goal[0]).tolist() == step.reward.tolist() == [-2]

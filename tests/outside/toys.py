@@ -71,6 +71,8 @@ class Walk(ParallelEnv):
                 rewards["right_1"] = np.inf
             case "text_reward":
                 rewards["right_1"] = "1"
+            case "misnamed_reward":
+                rewards["right"] = rewards.pop("right_1")
             case "shape":
                 obs["right_1"] = np.zeros(4)
             case "broadcastable":

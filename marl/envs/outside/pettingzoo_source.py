@@ -70,6 +70,9 @@ class PettingZooSource(Source):
         else:  # hindsight replay may carry on from the last observations, so they are kept
             frame = self._frame([a for a in acted if a in self._obs])
             frame.terminated = True
+        if not self._known.issuperset(rewards):  # a misnamed reward would pass for a zero
+            for agent in (a for a in self._team if a in acted and a not in rewards):
+                raise Fault(f"it has no reward among {list(rewards)!r:.60}", str(agent))
         frame.rewards = [rewards.get(agent, 0.0) for agent in self._team]
         return frame
 

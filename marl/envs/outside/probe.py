@@ -43,6 +43,8 @@ class Trials:
     no_state: str = ""
     state_is_obs: bool = True
     goal_steps: list[tuple[np.ndarray, np.ndarray, bool]] = field(default_factory=list)
+    goal_rewards: list[float] = field(default_factory=list)
+    """The agents' mean reward at each of `goal_steps`."""
 
 
 class Prober(Copies):
@@ -68,6 +70,11 @@ class Prober(Copies):
             refuse_opposed_rewards(self.layout.agents, np.array(trials.rewards))
         horizon = max(limit, trials.latest_ending) if limit else self._observed_limit()
         self._notes.append(f"Episodes last at most {horizon} steps.")
+        if horizon in trials.lengths and horizon not in trials.timeouts:
+            self._notes.append(
+                "Trial episodes that reached the limit were reported as terminated. "
+                "If they merely ran out of time, set env.limit_is_timeout=true."
+            )
         if trials.per_agent and len(self.layout.agents) > 1:
             self._notes.append(f"The team's reward is the {options.team_reward} over its agents.")
         self._note_encoding()
@@ -166,7 +173,7 @@ class Prober(Copies):
             if self._goal_reader and copy.steps:
                 achieved, goal = (v.copy() for v in self._goal_reader.read(step.obs[0]))
                 trials.goal_steps.append((achieved, goal, bool(step.terminated[0])))
-                self._last_reward = float(step.reward[0])
+                trials.goal_rewards.append(float(step.agent_rewards[0].mean()))
 
     def _look_at_state(self, step: Step) -> None:
         trials = self._trials
@@ -208,22 +215,22 @@ class Prober(Copies):
         if not self._goal_reader:
             return
         goals, steps = self._goal_reader.goals, self._trials.goal_steps
-        achieved, goal, _ = steps[-1]
         ends = goals.ends_on_success
         if isinstance(goals, DictGoals):
             try:
-                reward = float(goals.reward(achieved[None], goal)[0])
+                computed = [float(goals.reward(got[None], goal)[0]) for got, goal, _ in steps]
             except Exception as error:
                 self._notes.append(f"No hindsight replay: compute_reward gave {error!r:.90}.")
                 return
-            if not np.isclose(reward, self._last_reward, rtol=1e-3, atol=1e-4):
-                self._notes.append(
-                    f"No hindsight replay: compute_reward gave {reward:g} "
-                    f"where step() gave {self._last_reward:g}."
-                )
-                return
+            for reward, paid in zip(computed, self._trials.goal_rewards, strict=True):
+                if not np.isclose(reward, paid, rtol=1e-3, atol=1e-4):
+                    self._notes.append(
+                        f"No hindsight replay: compute_reward gave {reward:g} "
+                        f"where step() gave {paid:g}."
+                    )
+                    return
             ends = self._ends_on_success(goals)
-        spec = replace(self.plan.spec, goal_dim=len(goal))
+        spec = replace(self.plan.spec, goal_dim=len(steps[-1][1]))
         self.plan = replace(self.plan, spec=spec, ends_on_success=ends)
 
     def _ends_on_success(self, goals: DictGoals) -> bool:

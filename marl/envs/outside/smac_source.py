@@ -24,6 +24,8 @@ class SmacStyleSource(Source):
         Opponents({}, options)
         self._limit = self.own_limit()
         self.agents = []
+        self._seed: int | None = None
+        self._steps = 0
 
     def own_limit(self) -> int | None:
         declared = super().own_limit()
@@ -35,13 +37,16 @@ class SmacStyleSource(Source):
         return self.env.get_state()
 
     def reset(self, seed: int) -> Frame:
+        if seed == self._seed and not self._steps:
+            # Until an episode has ended, SMAC's reset launches another game and shrinks rewards.
+            return self._frame()
         if "seed" in parameters(self.env.reset):
             self.env.reset(seed=seed)
         else:
             if parameters(getattr(self.env, "seed", None)):  # SMAC's own `seed` is a getter
                 self.env.seed(seed)
             self.env.reset()
-        self._steps = 0
+        self._seed, self._steps = seed, 0
         if not self.agents:
             self._measure()
         return self._frame()
@@ -54,15 +59,21 @@ class SmacStyleSource(Source):
         self.action_spaces = [spaces.Discrete(max(len(mask), 1)) for mask in masks]
 
     def step(self, actions: list[Any]) -> Frame:
-        timeouts = getattr(self.env, "timeouts", None)
+        timeouts, restarts = self.find("timeouts"), self.find("force_restarts")
         result = self.env.step(actions)
         self._steps += 1
+        if self.find("force_restarts") != restarts:
+            raise Fault(
+                "the game crashed, which must not count as a defeat. Repeat the command to "
+                "continue, or use smac:MAP, which plays such episodes again"
+            )
         if isinstance(result, tuple) and len(result) == 5:  # EPyMARL's form
             _, reward, terminated, truncated, info = result
         else:
             reward, terminated, info = unpack(result, "step", ("reward", "terminated", "info"))
-            truncated = bool(terminated) and self._timed_out(info, timeouts)
-            terminated = terminated and not truncated
+            truncated = False
+        if terminated and self._timed_out(info, timeouts):  # EPyMARL passes SMAC's one flag on
+            terminated, truncated = False, True
         frame = self._frame()
         frame.rewards, frame.infos = reward, (info,)
         frame.terminated, frame.truncated = bool(terminated), bool(truncated)
@@ -74,7 +85,7 @@ class SmacStyleSource(Source):
         if "episode_limit" in info:
             return bool(info["episode_limit"])
         if timeouts_before is not None:
-            return bool(self.env.timeouts > timeouts_before)
+            return bool(self.find("timeouts") > timeouts_before)
         return self._steps == self._limit and not info.get("battle_won", True)
 
     def _frame(self) -> Frame:
