@@ -24,11 +24,13 @@ from typing import IO, Any
 import cloudpickle
 
 from marl.errors import RunError, UserError
+from marl.plugins import RELOCATED
 
 START_SECONDS = 120.0
 """Allowed for imports and constructors, however short the timeout for a step is."""
 CLOSE_SECONDS = 10.0
 _PULSE_SECONDS = 0.1
+_CGROUP = Path("/sys/fs/cgroup")
 _OWN_CODE = str(Path(__file__).parent)
 
 _parent: Connection | None = None
@@ -155,7 +157,14 @@ class Worker:
 def usable_cores() -> int:
     if share := os.environ.get("MARL_CORES"):  # a sweep gives each run its share
         return int(share)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    # A container sees all of its host's cores, whatever share of them it may use.
+    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((_CGROUP / n).read_text() for n in names).split())
+            if quota > 0:
+                return min(cores or 1, max(1, round(quota / period)))
+    return cores or 1
 
 
 def pulse(allowance: float | None = None) -> None:
@@ -191,7 +200,9 @@ def serve(connection_handle: int, stack_handle: int) -> None:
             payload, method, arguments = request
             try:
                 if payload:
-                    target = _unpickled(payload)()
+                    relocated, build = _unpickled(payload)
+                    RELOCATED.update(relocated)
+                    target = build()
                     pulse(0)
                 reply = ("result", getattr(target, method)(*arguments))
             except (UserError, RunError) as error:
@@ -211,7 +222,7 @@ def _pickled(build: Callable[[], Any]) -> bytes:
     for module in strays:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(build)
+        return cloudpickle.dumps((RELOCATED, build))
     except Exception as error:
         raise _not_portable(error) from error
     finally:

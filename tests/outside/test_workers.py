@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from marl import RunError, UserError
-from marl.envs import make_env
+from marl.envs import make_env, workers
 from marl.envs.outside import pool
+from marl.plugins import RELOCATED
 from tests.outside.playing import assert_same, descendants, is_running, play, wait_until
 from tests.outside.toys import Corridor, Walk
 
@@ -113,3 +114,31 @@ def test_an_unguarded_script_runs_once_and_its_sigkill_leaves_no_orphan(tmp_path
         worker, its_child, has_torch = note.read_text().split()
         wait_until(lambda: not is_running(int(worker)) and not is_running(int(its_child)))
         assert parent.stdout.read().count(b"the script ran") == 1 and has_torch == "False"
+
+
+def test_a_worker_finds_plug_ins_where_a_cluster_put_them(tmp_path, monkeypatch):
+    (tmp_path / "copy.py").write_text("def act(agent, observation):\n    return 0\n")
+    monkeypatch.setitem(RELOCATED, "rival.py", str(tmp_path / "copy.py"))
+    with make_env(Walk, {"team": "left", "opponents": "py:rival.py:act", "workers": 1}) as env:
+        assert len(play(env, [0])) == 7
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 64),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu.max": "200000 100000"}, 2),
+        ({"cpu.max": "20000 100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
+    ],
+)
+def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, files, cores):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(workers, "_CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.delenv("MARL_CORES", raising=False)
+    assert workers.usable_cores() == cores

@@ -146,3 +146,10 @@ def test_shipping_takes_users_code_and_leaves_installed_packages(tmp_path, monke
     (tmp_path / "node").mkdir()
     _, relocated = shipment.unpack(tmp_path / "node")
     assert Path(relocated["a/mix.py"]).read_text() == "# a/mix.py"
+    assert pack([{"env": "vmas:a/mix.py"}, {"env": "vmas:own_envs"}]).relocated == {
+        "a/mix.py": "0/mix.py"
+    }
+
+
+def test_an_environments_own_threads_count_as_cores(tmp_path):
+    assert child.check({"env": "battle:3m", "alg": "vdn", "env.threads": 3}, tmp_path).cores == 3

@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 
 import marl
 from marl.training.sweep.conduct import Sweep
+from marl.training.sweep.worker import Worker
 from tests.sweep.helpers import assert_same_run, record, wait_until, write_mixer
 
 SCRIPT = """
@@ -117,3 +119,16 @@ def test_signals_save_the_runs_leave_no_orphans_and_the_sweep_continues(tmp_path
     sweep.run(quiet=True)
     assert [job.state for job in sweep.jobs] == ["done before"]
     assert (sweep.jobs[0].plan.out / "train.log").read_text() == log
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
+def test_an_idle_worker_leaves_even_if_a_library_took_its_sigterm():
+    class Deafens:
+        def __reduce__(self):
+            return signal.signal, (signal.SIGTERM, signal.SIG_IGN)
+
+    worker = Worker()
+    worker.ask(pickle.dumps(Deafens())).result()
+    worker.stop()
+    worker.join()
+    assert worker.process.returncode == 0

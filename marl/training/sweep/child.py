@@ -37,11 +37,11 @@ def check(settings: dict[str, Any], root: Path) -> Checked:
     reached_target = record.get("steps", 0) < stored.get("steps", 0) and all(
         stored.get(key) == getattr(run, key) for key in targets
     )
-    helpers = plan.env_options.get("workers")
+    helpers = [plan.env_options.get(key) for key in ("workers", "threads")]
     return Checked(
         out=plan.out,
         steps=run.steps,
-        cores=max(run.threads, helpers if isinstance(helpers, int) else 0),
+        cores=max([run.threads, *(count for count in helpers if isinstance(count, int))]),
         memory=PROCESS_BYTES + plan.replay_bytes,
         wants_gpu=run.device != "cpu",
         finished=record.get("status") == "finished"
@@ -93,6 +93,7 @@ def _listen(source: BinaryIO, requests: queue.SimpleQueue[bytes]) -> None:
         while True:
             requests.put(pickle.load(source))
     signal.raise_signal(signal.SIGTERM)
+    requests.put(b"")  # an environment's library, such as SDL, may have swallowed the signal
     time.sleep(SAVE_SECONDS)
     os._exit(1)  # the run is stuck, and its last checkpoint stands
 
@@ -116,6 +117,6 @@ def main() -> None:
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(source, requests), daemon=True).start()
     with suppress(KeyboardInterrupt, BrokenPipeError):
-        while True:
-            pickle.dump(_answer(requests.get()), answers)
+        while request := requests.get():
+            pickle.dump(_answer(request), answers)
             answers.flush()

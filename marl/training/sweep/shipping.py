@@ -74,7 +74,7 @@ def _sources(run: Mapping[str, Any]) -> Iterator[str]:
                 yield os.path.abspath(file)
         elif isinstance(value, str):
             family, _, rest = value.partition(":")
-            if family == "pettingzoo":
+            if family == "pettingzoo" or (family == "vmas" and is_file(rest)):
                 yield rest
             elif family in ("py", "gym") and ":" in rest:
                 yield rest.rpartition(":")[0]
