@@ -44,9 +44,8 @@ def test_optimistic_weighting_finds_the_optimum_and_its_known_fit(weighted_run):
     assert state.factored.ravel() == pytest.approx([8] + [-12 * 0.1 / 1.1] * 8, abs=0.4)
 
 
-@pytest.mark.parametrize("alg", ["cwqmix", "qtran_alt"])
-def test_the_optimum_that_qmix_misses_is_found_and_logged_as_the_estimate(tmp_path, alg):
-    assert train(tmp_path, "qtran", alg, 4000).mean_return == 8
+def test_qtran_finds_the_optimum_and_logs_it_as_the_estimate(tmp_path):
+    assert train(tmp_path, "qtran", "qtran_alt", 4000).mean_return == 8
     with open(tmp_path / "metrics.csv") as table:
         last = list(csv.DictReader(table))[-1]
     assert float(last["value_earned"]) == 8

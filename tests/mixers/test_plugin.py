@@ -77,3 +77,10 @@ def test_a_faulty_mixer_is_refused_before_any_work(file, old, new, message):
 def test_a_noisy_mixer_may_train(file):
     file.write_text(EXAMPLE.replace("* q)", "* (q + 0.1 * q.detach().clone().normal_()))"))
     assert train("run", 200).steps == 200
+
+
+def test_a_file_saved_on_windows_in_a_folder_with_spaces_trains(tmp_path):
+    path = tmp_path / "my mixers" / "mixer 1.py"
+    path.parent.mkdir()
+    path.write_text(EXAMPLE, encoding="utf-8-sig", newline="\r\n")
+    assert marl.train("game:qtran", f"py:{path}:WeightedSum", steps=100, quiet=True).steps == 100
