@@ -11,7 +11,7 @@ from marl.errors import RunError
 from marl.networks.policy import Actor
 from marl.spec import Step
 
-MAX_ATTEMPTS = 5
+MAX_ATTEMPTS = 20  # a backstop: an environment that can crash gives up by its own rule first
 BATCH_BYTES = 256 * 2**20  # the most that the observations of one batch may take
 
 

@@ -109,7 +109,7 @@ def test_a_crashed_episode_is_discarded_counted_and_played_again():
     assert episodes.lengths.tolist() == [2] * 4 and collector.discarded == 1
 
     collector, actor = crashing(make_env("game:two_step"), lambda call: True)
-    with pytest.raises(marl.RunError, match="crashed in 5 episodes in a row"):
+    with pytest.raises(marl.RunError, match="crashed in 20 episodes in a row"):
         collector.play(actor, np.arange(4))
 
 

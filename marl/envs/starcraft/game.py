@@ -24,7 +24,9 @@ _CLASSES = {"smac": "StarCraft2Env", "smacv2": "StarCraftCapabilityEnvWrapper"}
 class GameOptions(WorkerOptions):
     """Any other `env.` option goes to the upstream constructor."""
 
-    max_failures: int = Field(5, gt=0, description="Crashes of one game in a row that end a run.")
+    max_failures: int = Field(
+        5, gt=0, le=20, description="Crashes of one game in a row that end a run."
+    )
     save_replays: bool = Field(False, description="Save each game's replay when it closes.")
 
     @field_validator("workers")

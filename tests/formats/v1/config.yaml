@@ -1,0 +1,64 @@
+env:
+  name: game:two_step
+alg: qmix
+preset: fast
+seed: 0
+steps: 6000
+schedule_steps: 6000
+n_envs: 50
+eval_every: 2000
+eval_episodes: 2
+init_from: null
+stop_at_win_rate: null
+stop_at_return: null
+confirm_episodes: 200
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+tensorboard: false
+wandb_project: null
+hidden: 16
+layers: 1
+recurrent: true
+layer_norm: false
+standardise: false
+sharing: all
+previous_action: true
+agent_id: true
+score_targets: false
+sort_units: false
+gamma: 0.99
+lr: 0.003
+lr_final_share: 0.02
+grad_clip: null
+bootstrap_timeouts: true
+batch_size: 32
+window: null
+buffer_episodes: 200
+buffer_steps: null
+warmup_episodes: 50
+warmup_steps: 0
+updates_per_episode: 0.2
+updates_per_step: 0.0
+reward_scale: 1.0
+normalise_rewards: false
+her: 0
+her_strategy: future
+optimiser: rmsprop
+optimiser_eps: 1.0e-08
+loss_scale: 1.0
+double_q: true
+td_lambda: 0.0
+target_period: 10
+target_tau: 1.0
+epsilon_start: 1.0
+epsilon_end: 1.0
+epsilon_anneal: 50000
+epsilon_unit: steps
+policy_tau: 1.0
+head_gain: 1.0
+skip_dead: false
+mixer:
+  embed: 8
+  hypernet_hidden: 8
+  hypernet_layers: 2
