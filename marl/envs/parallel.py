@@ -69,6 +69,8 @@ class BuiltInParallelEnv(ParallelEnv):
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict, dict]:
         """A seed determines this episode and the unseeded ones after it."""
         if seed is not None:
+            if not isinstance(seed, int | np.integer) or seed < 0:
+                raise UserError(f"The seed must be a whole number from 0 up, not {seed!r}.")
             self._rng = np.random.default_rng(seed)
         self._step = self._env.reset(self._rng.integers(2**31, size=1))
         self.agents = list(self.possible_agents)
@@ -77,6 +79,11 @@ class BuiltInParallelEnv(ParallelEnv):
     def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         if not self.agents:
             raise UserError("No episode is running. Call reset() first.")
+        if not isinstance(actions, Mapping):
+            raise UserError("step takes a dictionary with an action for each of env.agents.")
+        for agent in actions:
+            if agent not in self.action_spaces:
+                raise unknown("agent", str(agent), self.agents)
         asked = np.stack([self._checked(agent, actions) for agent in self.agents])
         legal = self._made_legal(asked)
         step = self._step = self._env.step(legal[None], np.ones(1, bool))

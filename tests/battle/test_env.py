@@ -1,6 +1,7 @@
 """The simulator's promises as an environment."""
 
 import copy
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,28 @@ def test_an_episode_depends_only_on_its_seed_and_actions(name):
     assert history(env, [8], 0) != alone
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("2s3z", 2536650833),
+        ("MMM2", 1322584700),
+        ("corridor", 578734372),
+        ("2c_vs_64zg", 2104764215),
+        ("zerg_10_vs_10", 1631440113),
+    ],
+)
+def test_episodes_change_only_with_the_revision(name, expected):
+    """After a deliberate change to the rules, raise engine.REVISION and renew these checksums."""
+    env = make_env(f"battle:{name}")
+    env.use_heuristic()
+    step, active, checksum = env.reset(np.arange(4)), np.ones(4, bool), 0
+    while active.any():
+        step = env.step(np.full(step.alive.shape, STOP), active)
+        checksum = zlib.crc32(step.snapshot, checksum)
+        active = active & ~(step.terminated | step.truncated)
+    assert (env.versions["battle"], checksum) == ("3", expected)
+
+
 def test_threads_change_nothing():
     seeds = list(range(101))
     with make_env("battle:MMM2", {"threads": 3}) as shared:
@@ -60,6 +83,8 @@ def test_snapshots_decode_to_the_same_bits(name):
 
 def test_inactive_battles_are_untouched_and_bad_actions_change_nothing():
     env = make_env("battle:3m")
+    with pytest.raises(UserError, match="Call reset"):
+        env.step(np.ones((2, 3), int), np.ones(2, bool))
     step = env.reset(np.arange(2))
     before, state = env.units.copy(), step.state.copy()
     for action in (0, ATTACK, -1, 99):
@@ -155,6 +180,8 @@ def test_mistakes_are_named(name, options, message):
         ({"allies": [{"unit": "spine_crawler", "at": [9, 9]}]}, "cannot be an agent"),
         ({"enemies": [{"unit": "marine", "count": 40, "at": [9, 9]}] * 2}, "limit is 64"),
         ({"enemy_script": "hunt", "attack_point": [9, 9]}, "attack_point needs"),
+        ({"attack_point": [0, 16]}, "attack_point is .* a closed cell"),
+        ({"attack_point": [16, 3], "terrain": "band"}, "attack_point is .* a closed cell"),
     ],
 )
 def test_mistakes_in_a_map_are_named(change, message, tmp_path):

@@ -75,7 +75,14 @@ def test_misuse_is_named():
     env = marl.parallel_env("battle:2m_vs_1z")
     with pytest.raises(marl.UserError, match="reset"):
         env.step({})
+    for seed in (-1, 0.5):
+        with pytest.raises(marl.UserError, match="seed must be"):
+            env.reset(seed=seed)
     env.reset()
+    with pytest.raises(marl.UserError, match="takes a dictionary"):
+        env.step([1, 1])
+    with pytest.raises(marl.UserError, match="agent_2"):
+        env.step({"agent_0": 1, "agent_1": 1, "agent_2": 1})
     with pytest.raises(marl.UserError, match="no action for agent_1"):
         env.step({"agent_0": 1})
     for action in (7, -1, 1.5, [1, 1], "stop"):

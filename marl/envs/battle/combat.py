@@ -16,8 +16,10 @@ from marl.envs.battle.records import (
     LOOPS_PER_SECOND,
     NOBODY,
     OVERLAP,
+    either,
     inlined,
     rule,
+    target_of,
     uniform,
     within,
 )
@@ -51,21 +53,20 @@ def can_target(unit: Any, other: Any) -> bool:
 def recover(unit: Any) -> None:
     """Run a living unit's timers and regeneration for one loop."""
     # A weapon that fires on time keeps the fraction of a loop by which its cooldown ran out.
-    unit.cooldown = unit.cooldown - 1 if unit.cooldown > 0 or unit.winding else 0.0
+    unit.cooldown = either((unit.cooldown > 0) | (unit.winding != 0), unit.cooldown - 1, 0.0)
     unit.recovery -= unit.recovery > 0
     unit.help_wait -= unit.help_wait > 0
     unit.health = min(unit.health + unit.health_regen, unit.max_health)
     unit.energy = min(unit.energy + unit.energy_regen, unit.max_energy)
-    if unit.calm < unit.shield_delay:
-        unit.calm += 1
-    else:
-        unit.shield = min(unit.shield + unit.shield_regen, unit.max_shield)
+    shaken = unit.calm < unit.shield_delay
+    unit.calm += shaken
+    unit.shield = either(shaken, unit.shield, min(unit.shield + unit.shield_regen, unit.max_shield))
 
 
 @inlined
 def engage(battle: Any, units: np.ndarray, unit: Any) -> bool:
     """Use the weapon on the unit's target for one loop. Return whether it stands to do so."""
-    target = units[unit.target]
+    target = target_of(units, unit)
     if not can_target(unit, target):
         unit.target, unit.winding, unit.recovery = NOBODY, 0, 0
         if unit.order == ATTACK:
@@ -77,7 +78,7 @@ def engage(battle: Any, units: np.ndarray, unit: Any) -> bool:
     aimed = turn_towards(unit, target) or unit.style == BEAM  # a colossus has a turret
     if unit.style == HEALER:
         _heal(unit, target)
-    elif unit.winding or (aimed and unit.cooldown <= 0):
+    elif unit.winding or (unit.cooldown <= 0 and aimed):
         unit.winding += 1
         if unit.winding > unit.wind_up:
             unit.winding, unit.recovery = 0, unit.backswing

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StrictFloat, StrictInt
 
 from marl.envs.battle.maps import MAP_SIZE, MAX_TEAM, BattleMap, Group, load_map, map_data
-from marl.envs.battle.records import GROUND
+from marl.envs.battle.records import CLIFFS, GROUND
 from marl.envs.battle.terrain import pathable_cells
 from marl.envs.battle.units import KINDS, UNITS, templates
 from marl.errors import UserError, unknown
@@ -68,6 +68,13 @@ def _parse(values: dict[str, Any], source: str) -> tuple[BattleMap, dict[str, An
         enemies = _team(file.enemies, "enemies", terrain)
         if file.attack_point and file.enemy_script != "attack_move":
             raise UserError("attack_point needs enemy_script: attack_move. Remove one of them.")
+        if file.attack_point:
+            x, y = file.attack_point
+            if not pathable_cells(terrain)[CLIFFS, int(x), int(y)]:
+                raise UserError(
+                    f"attack_point is {[x, y]}, a closed cell, so the enemy would walk into a "
+                    "wall and stay there. Choose open ground."
+                )
     except UserError as error:
         raise UserError(f"{source}: {error}") from None
     mixed = any(len({group.unit for group in team}) > 1 for team in (allies, enemies))

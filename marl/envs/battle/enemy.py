@@ -19,6 +19,7 @@ from marl.envs.battle.records import (
     gap,
     inlined,
     rule,
+    target_of,
     uniform,
     within,
 )
@@ -88,16 +89,18 @@ def _choose_target(index: Any, units: np.ndarray, unit: Any) -> None:
     With nobody in scan range, chase the present target, or else whoever hurt it or a neighbour.
     """
     provoker, unit.provoker = unit.provoker, NOBODY
-    if unit.target != NOBODY and units[unit.target].health <= 0:
+    if unit.target != NOBODY and target_of(units, unit).health <= 0:
         unit.target = NOBODY
     current = 0 if unit.target == NOBODY else 1 << unit.target
-    in_range = current != 0 and within(unit, units[unit.target], unit.range)
+    in_range = current != 0 and within(unit, target_of(units, unit), unit.range)
     if in_range and (unit.threats & current or not unit.threats):
         return
     reach, edge = unit.scan + unit.radius + index.widest, float(MAP_SIZE)
     west, east = max(unit.x - reach, 0.0), min(unit.x + reach, edge)
     south, north = max(unit.y - reach, 0.0), min(unit.y + reach, edge)
     seen = nearby.inside(index, ALLY, west, east, south, north) | current
+    if current and seen == current:
+        return
     best = NOBODY
     if seen & unit.threats:
         best = _nearest(index, units, unit, seen & unit.threats)

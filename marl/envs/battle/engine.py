@@ -17,28 +17,36 @@ ALL_LEGAL = -1
 
 
 @rule
-def _run_loop(world: Any, routes: np.ndarray, index: Any, battle: Any, units: np.ndarray) -> None:
-    """One sixteenth of a game second, in which the units act one after another."""
-    for entry in units:
-        i = np.int64(entry.turn)
-        unit = units[i]
-        if unit.health > 0:
-            combat.recover(unit)
-            if unit.side == ENEMY:
-                enemy.think(world, index, battle, units, unit)
-            planted = unit.target != NOBODY and combat.engage(battle, units, unit)
-            if planted != unit.planted:
-                unit.planted = planted
-                index.planted[unit.side] ^= nearby.bit(index, i, unit.side)
-            if planted or (unit.order == IDLE and unit.target == NOBODY):
-                unit.pace = 0.0
-                if unit.shoved and not planted:
-                    movement.settle(world, index, units, i)
-            else:
-                movement.walk(world, routes, index, units, i)
-        if unit.shot_target != NOBODY:
-            combat.advance_shot(units, i)
-    battle.loop += 1
+def _run_loops(
+    world: Any, routes: np.ndarray, index: Any, battle: Any, units: np.ndarray, loops: int
+) -> None:
+    """In each sixteenth of a game second, the units act one after another."""
+    count = 0
+    for entry in units:  # leave out the dead, unless a shot of theirs is still on its way
+        unit = units[entry.turn]
+        index.turns[count] = entry.turn
+        count += (unit.health > 0) | (unit.shot_target != NOBODY)
+    for _ in range(loops):
+        for turn in range(count):
+            i = np.int64(index.turns[turn])
+            unit = units[i]
+            if unit.health > 0:
+                combat.recover(unit)
+                if unit.side == ENEMY:
+                    enemy.think(world, index, battle, units, unit)
+                planted = unit.target != NOBODY and combat.engage(battle, units, unit)
+                if planted != unit.planted:
+                    unit.planted = planted
+                    index.planted[unit.side] ^= unit.member
+                if planted or (unit.order == IDLE and unit.target == NOBODY):
+                    unit.pace = 0.0
+                    if unit.shoved and not planted:
+                        movement.settle(world, index, units, unit)
+                else:
+                    movement.walk(world, routes, index, units, unit)
+            if unit.shot_target != NOBODY:
+                combat.advance_shot(units, i)
+        battle.loop += 1
 
 
 @kernel
@@ -85,8 +93,7 @@ def play(
             command_agents(world, units[b], actions[b])
             enemy.note_threats(world, units[b])
         nearby.rebuild(world, indexes[0], units[b])
-        for _ in range(world.step_mul if started else 1):
-            _run_loop(world, routes, indexes[0], battle, units[b])
+        _run_loops(world, routes, indexes[0], battle, units[b], world.step_mul if started else 1)
         if started:
             battle.steps += 1
             reward, result, allies, enemies = outcome.judge(world, battle, units[b], snapshots[b])

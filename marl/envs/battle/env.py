@@ -131,6 +131,8 @@ class BattleEnv(BatchedEnv):
         actions, active = np.ascontiguousarray(actions), np.ascontiguousarray(active, bool)
         shape = self._step.alive.shape
         if actions.shape != shape or actions.dtype.kind not in "iu" or active.shape != shape[:1]:
+            if not len(self.battles):
+                raise UserError("No battle has started. Call reset with a seed for each first.")
             raise UserError(
                 f"After a reset with {shape[0]} seeds, step takes integer actions {list(shape)} "
                 f"and active [{shape[0]}], not {actions.dtype} {list(actions.shape)} and "

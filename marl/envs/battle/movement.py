@@ -7,7 +7,17 @@ import numpy as np
 
 from marl.envs.battle import nearby
 from marl.envs.battle.maps import MAP_SIZE
-from marl.envs.battle.records import AIR, IDLE, NOBODY, OVERLAP, cell, inlined, rule
+from marl.envs.battle.records import (
+    AIR,
+    IDLE,
+    NOBODY,
+    OVERLAP,
+    cell,
+    either,
+    inlined,
+    rule,
+    target_of,
+)
 from marl.envs.battle.terrain import STRAIGHT
 
 _MAX_PUSH = 0.25
@@ -32,11 +42,9 @@ def turn_towards(unit: Any, target: Any) -> bool:
 def _turn(unit: Any, dx: float, dy: float) -> bool:
     x, y = unit.facing_x, unit.facing_y
     cosine = x * dx + y * dy
-    if cosine >= _TURN_COS:
-        unit.facing_x, unit.facing_y = dx, dy
-    else:
-        sine = _TURN_SIN if x * dy > y * dx else -_TURN_SIN
-        unit.facing_x, unit.facing_y = x * _TURN_COS - y * sine, x * sine + y * _TURN_COS
+    sine = either(x * dy > y * dx, _TURN_SIN, -_TURN_SIN)
+    unit.facing_x = either(cosine >= _TURN_COS, dx, x * _TURN_COS - y * sine)
+    unit.facing_y = either(cosine >= _TURN_COS, dy, x * sine + y * _TURN_COS)
     return cosine >= _AIM_COS
 
 
@@ -47,51 +55,53 @@ def _place(x: float, y: float) -> int:
 
 
 @inlined
-def walk(world: Any, routes: np.ndarray, index: Any, units: np.ndarray, i: int) -> None:
-    """Take one stride towards unit i's target or, without one, its goal."""
-    unit = units[i]
+def walk(world: Any, routes: np.ndarray, index: Any, units: np.ndarray, unit: Any) -> None:
+    """Take one stride towards the unit's target or, without one, its goal."""
     x, y = unit.goal_x, unit.goal_y
     if unit.target != NOBODY:
-        x, y = units[unit.target].x, units[unit.target].y
+        target = target_of(units, unit)
+        x, y = target.x, target.y
     if unit.layer < len(routes):
         waypoint = routes[unit.layer, _place(unit.x, unit.y), _place(x, y)]
         if waypoint != STRAIGHT:
             x, y = waypoint // MAP_SIZE + 0.5, waypoint % MAP_SIZE + 0.5
     dx, dy = x - unit.x, y - unit.y
-    distance = math.sqrt(dx * dx + dy * dy)
-    if distance < 1e-6:
-        if unit.target == NOBODY:
-            unit.order = IDLE
-        return
+    squared = dx * dx + dy * dy
+    distance, pace = math.sqrt(squared), min(unit.pace + unit.acceleration, unit.speed)
+    if squared < pace * pace + 1e-6:  # nearly there; otherwise nothing need wait for the root
+        if distance < 1e-6:
+            if unit.target == NOBODY:
+                unit.order = IDLE
+            return
+        pace = min(pace, distance)
     scale = 1 / distance
-    dx, dy = dx * scale, dy * scale
-    unit.pace = min(unit.pace + unit.acceleration, unit.speed, distance)
+    dx, dy, unit.pace = dx * scale, dy * scale, pace
 
-    friends, foes = _neighbours(index, unit, i, unit.pace)
+    friends, foes = _neighbours(index, unit, pace)
     firm = friends & index.planted[unit.side]
     if (firm | foes) and unit.layer != AIR:
         dx, dy = _steer(index, units, unit, firm, foes, dx, dy)
     else:
         unit.detour = 0
     _turn(unit, dx, dy)
-    _move(world, index, units, i, friends, foes, unit.x + dx * unit.pace, unit.y + dy * unit.pace)
+    _move(world, index, units, unit, friends, foes, unit.x + dx * pace, unit.y + dy * pace)
 
 
 @inlined
-def settle(world: Any, index: Any, units: np.ndarray, i: int) -> None:
+def settle(world: Any, index: Any, units: np.ndarray, unit: Any) -> None:
     """Let a standing unit that has been shoved into others make room in its turn."""
-    friends, foes = _neighbours(index, units[i], i, 0.0)
-    _move(world, index, units, i, friends, foes, units[i].x, units[i].y)
+    friends, foes = _neighbours(index, unit, 0.0)
+    _move(world, index, units, unit, friends, foes, unit.x, unit.y)
 
 
 @inlined
-def _neighbours(index: Any, unit: Any, i: int, stride: float) -> tuple[int, int]:
-    """The sets of friends and foes that unit i might touch within a stride."""
+def _neighbours(index: Any, unit: Any, stride: float) -> tuple[int, int]:
+    """The sets of friends and foes that a unit might touch within a stride."""
     reach = stride + unit.radius + index.widest - OVERLAP
     west, east, south, north = unit.x - reach, unit.x + reach, unit.y - reach, unit.y + reach
     friends = nearby.inside(index, unit.side, west, east, south, north)
-    foes = nearby.inside(index, 1 - unit.side, west, east, south, north)
-    return friends ^ nearby.bit(index, i, unit.side), foes
+    foes = nearby.inside(index, unit.side ^ 1, west, east, south, north)
+    return friends ^ unit.member, foes
 
 
 @rule
@@ -114,7 +124,7 @@ def _steer(
             solid = (other.health > 0) & (other.layer == unit.layer) & (j != unit.target)
             if solid & (0 < squared < (room + unit.pace) ** 2):
                 distance = math.sqrt(squared)
-                cone = index.cones[count]
+                cone = index.cones[np.uint64(count)]
                 cone[_X], cone[_Y] = x / distance, y / distance
                 cone[_SIN] = min(room / distance, 1.0)
                 cone[_COS] = math.sqrt(1 - cone[_SIN] ** 2)
@@ -160,10 +170,16 @@ def _edge(
 
 @inlined
 def _move(
-    world: Any, index: Any, units: np.ndarray, i: int, friends: int, foes: int, x: float, y: float
+    world: Any,
+    index: Any,
+    units: np.ndarray,
+    unit: Any,
+    friends: int,
+    foes: int,
+    x: float,
+    y: float,
 ) -> None:
-    """Move unit i to a point, or as near as its neighbours allow."""
-    unit = units[i]
+    """Move a unit to a point, or as near as its neighbours allow."""
     unit.shoved = False
     while friends:
         j, friends = nearby.pop(index, unit.side, friends)
@@ -173,13 +189,13 @@ def _move(
             share = 0.0 if friend.planted or friend.speed == 0 else _SHOVE
             if share:
                 friend.shoved = True
-                _put(world, index, friend, j, friend.x - dx * share, friend.y - dy * share)
+                _put(world, index, friend, friend.x - dx * share, friend.y - dy * share)
             x, y = x + dx * (1 - share), y + dy * (1 - share)
     while foes:
-        j, foes = nearby.pop(index, 1 - unit.side, foes)
+        j, foes = nearby.pop(index, unit.side ^ 1, foes)
         dx, dy = _overlap(unit, units[j], x, y)
         x, y = x + dx, y + dy
-    _put(world, index, unit, i, x, y)
+    _put(world, index, unit, x, y)
 
 
 @inlined
@@ -197,13 +213,13 @@ def _overlap(unit: Any, other: Any, x: float, y: float) -> tuple[float, float]:
 
 
 @inlined
-def _put(world: Any, index: Any, unit: Any, i: int, x: float, y: float) -> None:
+def _put(world: Any, index: Any, unit: Any, x: float, y: float) -> None:
     column, row = cell(x), cell(y)
     if world.near_wall[unit.layer, column, row]:
         if not world.pathable[unit.layer, column, row]:
             return
         x, y = _off_walls(world, unit, x, y)
-    nearby.relocate(index, unit, i, x, y)
+    nearby.relocate(index, unit, x, y)
 
 
 @rule

@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe import numbers
 
 from marl.envs.battle.maps import MAP_SIZE, MAX_TEAM
-from marl.envs.battle.records import inlined, rule
+from marl.envs.battle.records import either, inlined, rule
 
 _trailing_zeros: Any = numbers.trailing_zeros
 _PER_CELL = 2
@@ -23,6 +23,7 @@ INDEX = np.dtype(
         ("planted", "i8", 2),  # by side
         ("first", "u4", 2),  # the position in `units` of each side's bit 0
         ("widest", "f8"),  # the largest radius among the living
+        ("turns", "u1", 2 * MAX_TEAM),  # the units that can still do something, in order of acting
         ("cones", "f8", (2 * MAX_TEAM, 4)),  # working space for steering
     ]
 )
@@ -32,12 +33,6 @@ INDEX = np.dtype(
 @inlined
 def _bin(coordinate: float) -> int:
     return int(coordinate * _PER_CELL) & _ANY_BIN
-
-
-@inlined
-def bit(index: Any, i: int, side: int) -> int:
-    """The set that holds only unit i."""
-    return 1 << (i - index.first[side])
 
 
 @rule
@@ -51,10 +46,12 @@ def rebuild(world: Any, index: Any, units: np.ndarray) -> None:
     for i in range(len(units)):
         unit = units[i]
         if unit.health > 0:
-            member = bit(index, i, unit.side)
-            before[_bin(unit.x) + 1, 0, unit.side] |= member
-            before[_bin(unit.y) + 1, 1, unit.side] |= member
-            index.planted[unit.side] |= member * unit.planted
+            side, column, row = unit.side, _bin(unit.x), _bin(unit.y)
+            member = 1 << (i - index.first[side])
+            unit.member, unit.column, unit.row = member, column, row
+            before[column + 1, 0, side] |= member
+            before[row + 1, 1, side] |= member
+            index.planted[side] |= member * unit.planted
             index.widest = max(index.widest, unit.radius)
     for line in range(_BINS):
         for axis in range(2):
@@ -63,22 +60,27 @@ def rebuild(world: Any, index: Any, units: np.ndarray) -> None:
 
 
 @inlined
-def relocate(index: Any, unit: Any, i: int, x: float, y: float) -> None:
-    """Move unit i."""
-    member = bit(index, i, unit.side)
-    _cross(index, 0, unit.side, member, _bin(unit.x), _bin(x))
-    _cross(index, 1, unit.side, member, _bin(unit.y), _bin(y))
-    unit.x, unit.y = x, y
+def relocate(index: Any, unit: Any, x: float, y: float) -> None:
+    """Move a unit."""
+    column, row = _bin(x), _bin(y)
+    side, member = unit.side, unit.member
+    _cross(index, 0, side, member, np.int64(unit.column), column)
+    _cross(index, 1, side, member, np.int64(unit.row), row)
+    unit.x, unit.y, unit.column, unit.row = x, y, column, row
 
 
 @inlined
 def _cross(index: Any, axis: int, side: int, member: int, old: int, new: int) -> None:
-    # Whether a stride crosses a line is unpredictable, so the usual case has no branch.
-    low, high = min(old, new), max(old, new)
-    index.before[high, axis, side] ^= member * (low != high)
-    while high > low + 1:
-        high -= 1
-        index.before[high, axis, side] ^= member
+    # Whether a stride crosses a line is unpredictable, so the usual case has no branch. Nor do its
+    # addresses depend on `new`, or the next unit's reads would wait for this one's arithmetic.
+    index.before[old, axis, side] ^= either(new < old, member, 0)
+    index.before[old + 1, axis, side] ^= either(new > old, member, 0)
+    while new > old + 1:
+        index.before[new, axis, side] ^= member
+        new -= 1
+    while new < old - 1:
+        new += 1
+        index.before[new, axis, side] ^= member
 
 
 @inlined

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numba import extending
 
 from marl.compiled import jit
 from marl.envs.battle.maps import MAP_SIZE
@@ -17,6 +18,7 @@ rule = partial(kernel, no_cpython_wrapper=True)
 """Compiles a function that only compiled code may call."""
 inlined = partial(rule, forceinline=True)
 """The same, for one that is too small or too busy to be worth a call."""
+_intrinsic: Any = extending.intrinsic
 
 LOOPS_PER_SECOND = 16
 OVERLAP = 0.0615  # units may overlap by this much: marines pack 0.6885 apart
@@ -47,6 +49,9 @@ UNIT = _record(
     ("?", "shoved"),  # pushed since it last looked for overlaps
     ("i1", "detour"),  # the side on which it is passing an obstacle: 1 left, -1 right
     ("u2", "turn"),  # entry k names the unit that acts k-th in a loop
+    # Its entry in the spatial index, which each step renews
+    ("i8", "member"),  # the set that holds only this unit
+    ("u1", "column row"),
     # Orders
     ("i2", "order target action locked"),  # locked: the heuristic's target
     ("i2", "provoker help_wait"),  # who last hurt it or a neighbour; loops until it may call again
@@ -84,6 +89,27 @@ WORLD = _record(
     (("u1", (3, MAP_SIZE, MAP_SIZE)), "pathable near_wall"),  # by layer, x and y
 )
 """What all battles of an environment share."""
+
+
+@_intrinsic
+def either(_: Any, condition: Any, first: Any, second: Any) -> Any:
+    """`first if condition else second` without a branch, for a choice that is hard to predict.
+
+    Both values are computed, and `second` is converted to the type of `first`.
+    """
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        choice = builder.select(*values)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return first(condition, first, first), generate
+
+
+@inlined
+def target_of(units: np.ndarray, unit: Any) -> Any:
+    """The target of a unit that has one. An unsigned index spares the test for a negative one."""
+    return units[np.uint16(unit.target)]
 
 
 @inlined
