@@ -154,8 +154,12 @@ def general(spec: EnvSpec) -> dict[str, Any]:
     settings |= {"recurrent": False, "previous_action": False, "batch_size": 64, "lr": 1e-3}
     if spec.n_agents == 1:
         return settings | {"window": 8, "updates_per_step": 0.04, "epsilon_anneal": 30_000}
-    # A mixer overrates the joint actions that are no longer tried, so a team keeps exploring.
+    # A mixer overrates the joint actions that are no longer tried, so a team keeps exploring,
+    # and keeps its early random play for as long as that fits in about 1 GB.
+    step_bytes = 4 * (spec.n_agents * spec.obs_dim + spec.state_dim)
     return settings | {
+        "buffer_episodes": 40_000,
+        "buffer_steps": max(settings["buffer_steps"], min(1_000_000, 10**9 // step_bytes)),
         "hidden": 128,
         "window": 5,
         "updates_per_step": max(0.02, settings["updates_per_step"]),
