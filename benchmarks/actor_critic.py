@@ -4,7 +4,8 @@ python benchmarks/actor_critic.py [ROW ...] [--seeds 0 1 2] [--jobs 1] [--patien
 """
 
 import argparse
-from dataclasses import dataclass, field
+import tempfile
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,8 @@ class Row:
     minutes: int
     options: dict[str, Any] = field(default_factory=dict)
     episodes: int = 500
+    after: str | None = None
+    """The row whose policy this one starts from. Its time and steps are counted too."""
 
     @property
     def counts_wins(self) -> bool:
@@ -31,7 +34,7 @@ SPEAKER = "pettingzoo:mpe2.simple_speaker_listener_v4"
 ROWS = {
     "tennis": Row("sport:tennis", "maddpg", 1.0, 1.2, 5, episodes=100),
     "soccer-random": Row("sport:soccer", "maddpg", 0.9, 0.93, 15, {"env.opponent": "random"}),
-    "soccer-scripted": Row("sport:soccer", "maddpg", 0.6, 0.66, 15, {"steps": 30_000_000}),
+    "soccer-scripted": Row("sport:soccer", "maddpg", 0.6, 0.66, 15, after="soccer-random"),
     "soccer-shaped": Row("sport:soccer", "maddpg", 0.6, 0.66, 15, {"env.shaping": 1}),
     "half-field": Row("sport:half_field", "pddpg", 0.8, 0.85, 10),
     "pendulum-maddpg": Row("gym:Pendulum-v1", "maddpg", -200, -180, 10, episodes=100),
@@ -40,10 +43,19 @@ ROWS = {
 }
 
 
-def measure(row: Row, patience: float, seed: int) -> Trial:
+def measure(row: Row, patience: float, seed: int, out: str | None = None) -> Trial:
     stop = "stop_at_win_rate" if row.counts_wins else "stop_at_return"
     settings = row.options | {stop: row.stop_at}
-    return run_trial(row.env, row.alg, seed, settings, 60 * row.minutes * patience, row.episodes)
+    limit = 60 * row.minutes * patience
+    if row.after is None:
+        return run_trial(row.env, row.alg, seed, settings, limit, row.episodes, out)
+    with tempfile.TemporaryDirectory() as folder:
+        first = measure(ROWS[row.after], patience, seed, folder)
+        settings["init_from"] = folder
+        left = max(limit - first.wall_seconds, 30)
+        second = run_trial(row.env, row.alg, seed, settings, left, row.episodes, out)
+    totals = ("wall_seconds", "cpu_seconds", "steps")
+    return replace(second, **{k: getattr(first, k) + getattr(second, k) for k in totals})
 
 
 def cells(name: str, row: Row, trials: list[Trial]) -> list[str]:

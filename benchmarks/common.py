@@ -50,12 +50,15 @@ def run_trial(
     settings: Mapping[str, Any],
     limit_seconds: float,
     fresh_episodes: int = 200,
+    out: str | None = None,
 ) -> Trial:
     """Train in a new process until it stops by itself or reaches the wall-clock limit.
 
-    `settings` are `--set` options, such as `steps` and `stop_at_win_rate`.
+    `settings` are `--set` options, such as `steps` and `stop_at_win_rate`. The run is
+    discarded unless `out` names a folder for it.
     """
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
+        folder = out or scratch
         command = [sys.executable, "-m", "marl", "train", "--env", env, "--alg", alg]
         command += ["--seed", str(seed), "--out", folder]
         command += [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]

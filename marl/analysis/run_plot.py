@@ -28,7 +28,7 @@ def draw_run(
     width = PANEL_INCHES * max(count, 1.5)
     figure = Figure(figsize=(width, 3.6))
     # Fixed margins: a layout engine would take longer than the drawing.
-    figure.subplots_adjust(0.85 / width, 0.15, 1 - 0.2 / width, 0.87, wspace=0.3)
+    figure.subplots_adjust(0.85 / width, 0.15, 1 - 0.35 / width, 0.87, wspace=0.3)
     figure.suptitle(title, parse_math=False, fontsize=11)
     panels = iter(figure.subplots(1, count, squeeze=False)[0])
     steps = [row["steps"] for row in rows]
@@ -79,4 +79,4 @@ def _finish(axes: Axes, y_label: str, x_label: str = "Environment steps") -> Non
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False, fontsize=8)
+    axes.legend(fontsize=8, framealpha=0.8, edgecolor="none")

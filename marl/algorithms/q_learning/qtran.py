@@ -16,6 +16,7 @@ from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
 from marl.batch import Batch
 from marl.mixers.qtran import CounterfactualValues, JointValue
 from marl.networks.agent import AgentNetwork, in_task_order
+from marl.spec import EnvSpec
 
 
 class QtranBase(QLearner):
@@ -108,9 +109,24 @@ class QtranAlt(QtranBase):
         return gaps.where(batch.avail, torch.inf).amin(dim=-1) * self.present(batch)
 
 
+def _fast(spec: EnvSpec) -> dict[str, Any]:
+    if spec.targets is None:
+        return fast(spec) | {"mixer": {"nopt_weight": 1.0}}
+    # In battles the best action is barely better than the next, and utilities that are tied
+    # tightly to Q_jt follow its noise. Light constraints and a long average learn steadily.
+    return fast(spec) | {
+        "steps": 1_000_000,
+        "layer_norm": False,
+        "head_gain": 1.0,
+        "reward_scale": 0.15,
+        "policy_tau": 0.005,
+        "mixer": {"opt_weight": 0.1, "nopt_weight": 0.1},
+    }
+
+
 def _recipe(summary: str, mixer: type, learner: type[QLearner], paper_nopt: float) -> Recipe:
     presets = PRESETS | {
-        "fast": adjusted(fast, mixer={"nopt_weight": 1.0}),
+        "fast": _fast,
         "paper": adjusted(pymarl, mixer={"nopt_weight": paper_nopt}),
     }
     return mixer_recipe(summary, mixer, presets, learner)
