@@ -25,7 +25,7 @@ def time_sweep(workers: int, steps: int, seeds: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=50_000)
+    parser.add_argument("--steps", type=int, default=200_000)
     parser.add_argument("--seeds", type=int, default=4)
     options = parser.parse_args()
     time_sweep(workers=1, steps=1000, seeds=1)
