@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -18,8 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _name in COMMANDS:
-    if find_spec(f"marl.cli.{_name}"):
-        app.command(_name)(import_module(f"marl.cli.{_name}").command)
+    app.command(_name)(import_module(f"marl.cli.{_name}").command)
 
 
 def main() -> None:
