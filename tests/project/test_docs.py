@@ -37,7 +37,7 @@ def test_links_resolve_and_the_readme_names_every_page():
 @pytest.fixture
 def tiny_budgets(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    tiny = {"steps": 50, "n_envs": 2, "eval_episodes": 2, "confirm_episodes": 2}
+    tiny = {"steps": 50, "confirm_episodes": 2}  # neither changes a default folder's name
     monkeypatch.setattr(train, "plan_run", lambda settings, *rest: plan_run(settings | tiny, *rest))
 
 
