@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from marl.batch import Batch
 from marl.episodes import Episodes
 from marl.errors import UserError
 from marl.replay.buffer import Replay
-from marl.replay.hindsight import relabel
+from marl.replay.hindsight import Strategy, relabel
 from marl.returns import discounted_returns
 from marl.spec import Goals, Task
 
@@ -36,7 +36,7 @@ class OffPolicyConfig(AlgorithmConfig):
         False, description="Also divide them by the largest discounted return seen so far."
     )
     her: int = Field(0, ge=0, le=64, description="Hindsight copies stored with each episode.")
-    her_strategy: Literal["future", "final", "episode", "resample"] = Field(
+    her_strategy: Strategy = Field(
         "future", description="Where a hindsight copy's goal comes from."
     )
 

@@ -5,6 +5,7 @@ first step to its last, rather than one per transition.
 """
 
 from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from marl.episodes import FRAME_FIELDS, STEP_FIELDS, Episodes
 from marl.errors import UserError, unknown
 from marl.spec import Goals, Task
 
-STRATEGIES = ("final", "future", "episode", "resample")
+Strategy = Literal["future", "final", "episode", "resample"]
+STRATEGIES = get_args(Strategy)
 _MAX_DRAWS = 20  # for a fresh goal that the first frame does not already satisfy
 
 
