@@ -1,0 +1,66 @@
+env:
+  name: game:two_step
+alg: cwqmix
+preset: fast
+seed: 0
+steps: 60
+schedule_steps: 60
+n_envs: 4
+eval_every: 30
+eval_episodes: 2
+init_from: null
+stop_at_win_rate: null
+stop_at_return: null
+confirm_episodes: 200
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+tensorboard: false
+wandb_project: null
+hidden: 8
+layers: 1
+recurrent: false
+layer_norm: false
+standardise: false
+sharing: all
+previous_action: true
+agent_id: true
+score_targets: false
+sort_units: false
+gamma: 0.99
+lr: 0.003
+lr_final_share: 0.02
+grad_clip: null
+bootstrap_timeouts: true
+batch_size: 4
+window: null
+buffer_episodes: 8
+buffer_steps: null
+warmup_episodes: 4
+warmup_steps: 0
+updates_per_episode: 0.5
+updates_per_step: 0.0
+reward_scale: 1.0
+normalise_rewards: false
+her: 0
+her_strategy: future
+optimiser: rmsprop
+optimiser_eps: 1.0e-08
+loss_scale: 1.0
+double_q: true
+td_lambda: 0.0
+target_period: 10
+target_tau: 1.0
+epsilon_start: 1.0
+epsilon_end: 1.0
+epsilon_anneal: 50000
+epsilon_unit: steps
+policy_tau: 1.0
+head_gain: 1.0
+skip_dead: false
+alpha: 0.1
+central_hidden: 4
+mixer:
+  embed: 4
+  hypernet_hidden: 4
+  hypernet_layers: 2

@@ -1,0 +1,47 @@
+env:
+  name: sport:tennis
+  horizon: 500
+alg: ippo
+preset: general
+seed: 0
+steps: 150
+schedule_steps: 150
+n_envs: 4
+eval_every: 75
+eval_episodes: 2
+init_from: null
+stop_at_win_rate: null
+stop_at_return: null
+confirm_episodes: 200
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+tensorboard: false
+wandb_project: null
+hidden: 8
+layers: 1
+recurrent: true
+layer_norm: true
+standardise: true
+sharing: all
+previous_action: true
+agent_id: true
+score_targets: false
+sort_units: false
+gamma: 0.99
+lr: 0.001
+lr_final_share: 1.0
+grad_clip: 10.0
+bootstrap_timeouts: true
+epochs: 5
+minibatches: 2
+clip: 0.2
+gae_lambda: 0.95
+entropy_weight: 0.01
+initial_std: 0.5
+critic_lr: null
+critic_hidden: 8
+critic_layers: 2
+critic_recurrent: false
+critic_warmup: 0
+value_clip: null

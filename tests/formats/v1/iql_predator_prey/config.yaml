@@ -1,0 +1,65 @@
+env:
+  name: game:predator_prey
+  size: 10
+  predators: 8
+  prey: 8
+  penalty: 2.0
+  horizon: 10
+alg: iql
+preset: fast
+seed: 0
+steps: 300
+schedule_steps: 300
+n_envs: 2
+eval_every: 150
+eval_episodes: 2
+init_from: null
+stop_at_win_rate: null
+stop_at_return: null
+confirm_episodes: 200
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+tensorboard: false
+wandb_project: null
+hidden: 8
+layers: 1
+recurrent: true
+layer_norm: true
+standardise: false
+sharing: all
+previous_action: true
+agent_id: true
+score_targets: false
+sort_units: false
+gamma: 0.99
+lr: 0.003
+lr_final_share: 1.0
+grad_clip: 10.0
+bootstrap_timeouts: true
+batch_size: 2
+window: null
+buffer_episodes: 4
+buffer_steps: null
+warmup_episodes: 2
+warmup_steps: 0
+updates_per_episode: 0.5
+updates_per_step: 0.0
+reward_scale: 1.0
+normalise_rewards: false
+her: 0
+her_strategy: future
+optimiser: adam
+optimiser_eps: 1.0e-08
+loss_scale: 1.0
+double_q: true
+td_lambda: 0.8
+target_period: 5
+target_tau: 1.0
+epsilon_start: 1.0
+epsilon_end: 0.05
+epsilon_anneal: 30000
+epsilon_unit: steps
+policy_tau: 1.0
+head_gain: 1.0
+skip_dead: false

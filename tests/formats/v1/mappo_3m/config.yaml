@@ -1,0 +1,59 @@
+env:
+  name: battle:3m
+  reward_sparse: false
+  reward_only_positive: true
+  reward_death_value: 10.0
+  reward_win: 200.0
+  reward_defeat: 0.0
+  reward_negative_scale: 0.5
+  reward_scale: true
+  reward_scale_rate: 20.0
+  state_last_action: true
+  step_mul: 8
+  move_amount: 2.0
+  threads: 1
+alg: mappo
+preset: fast
+seed: 0
+steps: 200
+schedule_steps: 200
+n_envs: 4
+eval_every: 100
+eval_episodes: 2
+init_from: null
+stop_at_win_rate: null
+stop_at_return: null
+confirm_episodes: 200
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+tensorboard: false
+wandb_project: null
+hidden: 8
+layers: 1
+recurrent: true
+layer_norm: false
+standardise: false
+sharing: all
+previous_action: true
+agent_id: false
+score_targets: true
+sort_units: true
+gamma: 0.99
+lr: 0.003
+lr_final_share: 1.0
+grad_clip: 10.0
+bootstrap_timeouts: true
+epochs: 2
+minibatches: 2
+clip: 0.2
+gae_lambda: 0.95
+entropy_weight: 0.04
+initial_std: 0.5
+critic_lr: null
+critic_hidden: 8
+critic_layers: 2
+critic_recurrent: false
+critic_warmup: 0
+value_clip: null
+critic_input: state

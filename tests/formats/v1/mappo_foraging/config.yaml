@@ -1,0 +1,58 @@
+env:
+  name: gym:lbforaging:Foraging-5x5-2p-1f-v3
+  team_reward: mean
+  win_key: null
+  time_limit: null
+  team: null
+  opponents: random
+  workers: 0
+  worker_timeout: 60.0
+  limit_is_timeout: false
+  state: auto
+  image_size: 96
+  ends_on_success: null
+alg: mappo
+preset: general
+seed: 0
+steps: 300
+schedule_steps: 300
+n_envs: 4
+eval_every: 150
+eval_episodes: 2
+init_from: null
+stop_at_win_rate: null
+stop_at_return: null
+confirm_episodes: 200
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+tensorboard: false
+wandb_project: null
+hidden: 8
+layers: 1
+recurrent: true
+layer_norm: true
+standardise: true
+sharing: all
+previous_action: true
+agent_id: true
+score_targets: false
+sort_units: false
+gamma: 0.99
+lr: 0.001
+lr_final_share: 1.0
+grad_clip: 10.0
+bootstrap_timeouts: true
+epochs: 5
+minibatches: 2
+clip: 0.2
+gae_lambda: 0.95
+entropy_weight: 0.01
+initial_std: 0.5
+critic_lr: null
+critic_hidden: 8
+critic_layers: 2
+critic_recurrent: false
+critic_warmup: 0
+value_clip: null
+critic_input: state

@@ -1,0 +1,73 @@
+env:
+  name: battle:2s3z
+  reward_sparse: false
+  reward_only_positive: true
+  reward_death_value: 10.0
+  reward_win: 200.0
+  reward_defeat: 0.0
+  reward_negative_scale: 0.5
+  reward_scale: true
+  reward_scale_rate: 20.0
+  state_last_action: true
+  step_mul: 8
+  move_amount: 2.0
+  threads: 1
+alg: vdn
+preset: fast
+seed: 0
+steps: 400
+schedule_steps: 400
+n_envs: 4
+eval_every: 200
+eval_episodes: 2
+init_from: null
+stop_at_win_rate: null
+stop_at_return: null
+confirm_episodes: 200
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+tensorboard: false
+wandb_project: null
+hidden: 8
+layers: 1
+recurrent: true
+layer_norm: true
+standardise: false
+sharing: all
+previous_action: true
+agent_id: false
+score_targets: true
+sort_units: true
+gamma: 0.97
+lr: 0.003
+lr_final_share: 1.0
+grad_clip: 10.0
+bootstrap_timeouts: true
+batch_size: 4
+window: null
+buffer_episodes: 8
+buffer_steps: null
+warmup_episodes: 4
+warmup_steps: 0
+updates_per_episode: 0.5
+updates_per_step: 0.0
+reward_scale: 0.5
+normalise_rewards: false
+her: 0
+her_strategy: future
+optimiser: adam
+optimiser_eps: 1.0e-08
+loss_scale: 1.0
+double_q: true
+td_lambda: 0.8
+target_period: 5
+target_tau: 1.0
+epsilon_start: 1.0
+epsilon_end: 0.05
+epsilon_anneal: 30000
+epsilon_unit: steps
+policy_tau: 0.03
+head_gain: 0.1
+skip_dead: true
+mixer: {}

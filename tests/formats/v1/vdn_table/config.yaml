@@ -1,0 +1,72 @@
+env:
+  name: py:cases.py:Table
+  team_reward: mean
+  win_key: won
+  time_limit: null
+  team: null
+  opponents: random
+  workers: 0
+  worker_timeout: 60.0
+  limit_is_timeout: false
+  state: auto
+  image_size: 96
+  ends_on_success: null
+alg: vdn
+preset: general
+seed: 0
+steps: 40
+schedule_steps: 40
+n_envs: 4
+eval_every: 20
+eval_episodes: 2
+init_from: null
+stop_at_win_rate: null
+stop_at_return: null
+confirm_episodes: 200
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+tensorboard: false
+wandb_project: null
+hidden: 8
+layers: 2
+recurrent: false
+layer_norm: true
+standardise: true
+sharing: all
+previous_action: false
+agent_id: true
+score_targets: false
+sort_units: false
+gamma: 0.9
+lr: 0.001
+lr_final_share: 1.0
+grad_clip: 10.0
+bootstrap_timeouts: true
+batch_size: 4
+window: 5
+buffer_episodes: 8
+buffer_steps: 48751
+warmup_episodes: 4
+warmup_steps: 0
+updates_per_episode: 0.5
+updates_per_step: 0.25
+reward_scale: 5.0
+normalise_rewards: true
+her: 0
+her_strategy: future
+optimiser: adam
+optimiser_eps: 1.0e-08
+loss_scale: 1.0
+double_q: true
+td_lambda: 0.5
+target_period: 20
+target_tau: 1.0
+epsilon_start: 1.0
+epsilon_end: 0.2
+epsilon_anneal: 4000
+epsilon_unit: steps
+policy_tau: 0.02
+head_gain: 1.0
+skip_dead: false
+mixer: {}
