@@ -1,6 +1,6 @@
 """Hold the built-in simulator against SMAC's encodings and against real StarCraft II play.
 
-    python benchmarks/fidelity.py --vectors tests/battle/vectors
+    python benchmarks/fidelity.py --vectors tests/envs/battle/vectors
     python benchmarks/fidelity.py --real DIR
 
 docs/fidelity.md describes the files in DIR. A mismatch with the vectors exits 1.
@@ -14,13 +14,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from battle_vectors import mismatches
-from common import print_table
 
+sys.path.insert(0, str(Path(__file__).parents[1]))  # run as a script, from any folder
+
+from benchmarks.common import print_table
+from benchmarks.peers.battle_vectors import mismatches
+from marl.common.errors import UserError
+from marl.common.files import read_json
+from marl.common.spec import Step
 from marl.envs.battle.env import BattleEnv
-from marl.errors import UserError
-from marl.files import read_json
-from marl.spec import Step
 
 MARINE_MAPS = ("3m", "8m", "5m_vs_6m")
 LOOPS_PER_STEP = 8
@@ -101,7 +103,7 @@ def play(
 def report_vectors(folder: Path) -> bool:
     paths = sorted(folder.glob("*.npz"))
     if not paths:
-        raise UserError(f"There are no .npz files in {folder}. Try tests/battle/vectors.")
+        raise UserError(f"There are no .npz files in {folder}. Try tests/envs/battle/vectors.")
     counts, problems = zip(*map(mismatches, paths), strict=True)
     for problem in (line for lines in problems for line in lines):
         print(problem)

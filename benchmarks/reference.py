@@ -9,12 +9,15 @@ those in results/reference.
 import argparse
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
-from common import print_table, with_median
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # run as a script, from any folder
 
 import marl
+from benchmarks.common import print_table, with_median
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "results" / "reference"

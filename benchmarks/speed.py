@@ -7,17 +7,19 @@ import argparse
 import contextlib
 import platform
 import statistics
+import sys
 import time
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
-import learner_speed
-from against_peers import SMAX_BATCHES, foraging_speeds, smax_speed
-from common import hardware, print_table, run_seeds, with_median
-from simulator_speed import steps_per_second
-from time_to_win import time_to_win
+sys.path.insert(0, str(Path(__file__).parents[1]))  # run as a script, from any folder
 
+from benchmarks.common import hardware, print_table, run_seeds, with_median
+from benchmarks.learning.time_to_win import time_to_win
+from benchmarks.peers.against_peers import SMAX_BATCHES, foraging_speeds, smax_speed
+from benchmarks.timing import learner_speed
+from benchmarks.timing.simulator_speed import steps_per_second
 from marl.training.process import isolated_torch, keep_freed_memory
 
 Rows = Iterator[list[str]]

@@ -10,19 +10,19 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "train": "marl.training.train",
-    "evaluate": "marl.training.evaluate",
-    "load_policy": "marl.training.policies",
-    "sweep": "marl.training.sweep",
+    "train": "marl.runs.train",
+    "evaluate": "marl.tools.evaluate",
+    "load_policy": "marl.store.policies",
+    "sweep": "marl.sweeps",
     "compare": "marl.analysis.compare",
     "parallel_env": "marl.envs.parallel",
-    "Config": "marl.settings",
-    "EnvSpec": "marl.spec",
-    "Goals": "marl.spec",
-    "MixerContext": "marl.mixers.base",
-    "check_mixer": "marl.mixers.check",
-    "UserError": "marl.errors",
-    "RunError": "marl.errors",
+    "Config": "marl.common.settings",
+    "EnvSpec": "marl.common.spec",
+    "Goals": "marl.common.spec",
+    "MixerContext": "marl.networks.mixers.base",
+    "check_mixer": "marl.networks.mixers.check",
+    "UserError": "marl.common.errors",
+    "RunError": "marl.common.errors",
 }
 
 __all__ = list(_HOMES)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from marl.errors import unknown
+from marl.common.errors import unknown
 
 if TYPE_CHECKING:
     from marl.algorithms.base import Recipe

@@ -11,12 +11,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from marl.episodes import Episodes
+from marl.common.spec import ActionKind, EnvSpec, Task
+from marl.data.episodes import Episodes
+from marl.data.replay import Replay
 from marl.networks.agent import NetworkConfig
 from marl.networks.policy import Actor, Policy
 from marl.networks.scaling import Standardiser
-from marl.replay.buffer import Replay
-from marl.spec import ActionKind, EnvSpec, Task
 
 
 class AlgorithmConfig(NetworkConfig):

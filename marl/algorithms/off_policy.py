@@ -11,13 +11,13 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from marl.algorithms.base import Algorithm, AlgorithmConfig, Progress, mean_metrics
-from marl.batch import Batch
-from marl.episodes import Episodes
-from marl.errors import UserError
-from marl.replay.buffer import Replay
-from marl.replay.hindsight import Strategy, relabel
-from marl.returns import discounted_returns
-from marl.spec import Goals, Task
+from marl.common.errors import UserError
+from marl.common.spec import Goals, Task
+from marl.data.batch import Batch
+from marl.data.episodes import Episodes
+from marl.data.hindsight import Strategy, relabel
+from marl.data.replay import Replay
+from marl.rl.returns import discounted_returns
 
 
 class OffPolicyConfig(AlgorithmConfig):

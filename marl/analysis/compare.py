@@ -15,8 +15,8 @@ from marl.analysis.readers import find_runs
 from marl.analysis.repeats import resolve_repeats
 from marl.analysis.runs import OWN_FORMAT, Curve, Request, Run, Skipped, metric_name
 from marl.analysis.text import printable
-from marl.errors import UserError, unknown
-from marl.settings import Config, validate
+from marl.common.errors import UserError, unknown
+from marl.common.settings import Config, validate
 
 PathLike = str | os.PathLike[str]
 

@@ -15,8 +15,8 @@ from marl.analysis import tables
 from marl.analysis.grouping import Panel
 from marl.analysis.runs import Run, Skipped
 from marl.analysis.scores import AcrossTasks, across_tasks, group_score
-from marl.errors import UserError
-from marl.files import check_output, write_atomic
+from marl.common.errors import UserError
+from marl.common.files import check_output, write_atomic
 
 if TYPE_CHECKING:
     import pandas

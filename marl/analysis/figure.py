@@ -21,7 +21,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from marl.analysis import statistics
 from marl.analysis.grouping import Group, Panel, natural
 from marl.analysis.text import X_TITLES, count, metric_title, printable, with_origin
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 MAX_PANELS = 100
 MAX_METHODS = 64

@@ -10,7 +10,7 @@ from typing import Any
 from marl.analysis.labels import label_methods
 from marl.analysis.runs import OWN_FORMAT, Curve, Run, Skipped, differing, shared_start, split
 from marl.analysis.text import described
-from marl.errors import UserError, unknown
+from marl.common.errors import UserError, unknown
 
 
 @dataclass

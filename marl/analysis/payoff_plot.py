@@ -10,7 +10,7 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 
 from marl.analysis.text import printable
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 FRAME = "#F0B000"
 MAX_STATES = 24

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 OWN_FORMAT = "marl"
 UNKNOWN_UNIT = "unknown"

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from marl.cli.common import JsonOption, SetOption, parse_env_options, print_json, stdout_reserved
 
 if TYPE_CHECKING:
-    from marl.training.check import Range, Report
+    from marl.tools.check import Range, Report
 
 
 def command(
@@ -22,7 +22,7 @@ def command(
     options = parse_env_options(assignments)
     with stdout_reserved():
         from marl.envs import describe_env
-        from marl.training.check import check
+        from marl.tools.check import check
 
         report = check(env, options, episodes, seed)
     if as_json:
@@ -39,7 +39,7 @@ def command(
 
 
 def _lines(report: "Report") -> dict[str, str]:
-    from marl.training.check import REPLAY_EPISODES
+    from marl.tools.check import REPLAY_EPISODES
 
     spec, actions = report.spec, report.spec.actions
     roles = len(set(spec.roles))

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 SetOption = Annotated[
     list[str] | None,
@@ -27,7 +27,7 @@ def split_assignment(assignment: str) -> tuple[str, str]:
 
 def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
     """Return {dotted key: value} for `--set` options, whose values are YAML."""
-    from marl.files import parse_yaml
+    from marl.common.files import parse_yaml
 
     pairs = map(split_assignment, assignments or [])
     return {key: parse_yaml(text, f"--set {key}") for key, text in pairs}
@@ -35,7 +35,7 @@ def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
 
 def parse_env_options(assignments: list[str] | None) -> dict[str, Any]:
     """Return the options for a command that takes `--set env.KEY=VALUE` only."""
-    from marl.settings import nested
+    from marl.common.settings import nested
 
     settings = parse_settings(assignments)
     for key in settings:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from marl.cli.common import JsonOption, print_json
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 if TYPE_CHECKING:
     from marl.analysis.comparison import Comparison

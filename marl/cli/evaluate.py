@@ -22,7 +22,7 @@ def command(
     settings = {"env": parse_env_options(assignments)}
     with stdout_reserved():
         from marl.envs import describe_env
-        from marl.training.evaluate import evaluate
+        from marl.tools.evaluate import evaluate
 
         result = evaluate(policy, env, settings=settings, episodes=episodes, seed=seed)
     if as_json:

@@ -12,7 +12,7 @@ def command(
     env: Annotated[str | None, Option(help="The task, which an agent.th does not record.")] = None,
 ) -> None:
     """Write a policy as ONNX, with explicit memory and mask inputs."""
-    from marl.training.export import export
+    from marl.tools.export import export
 
     exported = export(policy, out.expanduser(), env)
     spec = exported.spec

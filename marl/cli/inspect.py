@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from marl.cli.common import JsonOption, print_json, stdout_reserved
-from marl.errors import UserError
-from marl.files import check_output, write_atomic
+from marl.common.errors import UserError
+from marl.common.files import check_output, write_atomic
 
 if TYPE_CHECKING:
-    from marl.training.inspect import Inspection, StateValues
+    from marl.tools.inspect import Inspection, StateValues
 
 FIGURES = (".png", ".pdf", ".svg")
 LINE_WIDTH = 100
@@ -26,7 +26,7 @@ def command(
     if out is not None:
         check_output(out.expanduser(), *FIGURES)
     with stdout_reserved():
-        from marl.training.inspect import inspect_run
+        from marl.tools.inspect import inspect_run
 
         found = inspect_run(run)
     title = f"{found.alg} on {found.env}, after {found.steps:,} steps"

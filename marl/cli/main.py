@@ -5,7 +5,7 @@ from importlib import import_module
 
 import typer
 
-from marl.errors import RunError, UserError
+from marl.common.errors import RunError, UserError
 
 COMMANDS = ("train", "evaluate", "compare", "sweep", "watch", "export", "inspect", "check", "list")
 

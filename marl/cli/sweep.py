@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from marl.cli.common import split_assignment
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 
 def command(
@@ -38,7 +38,7 @@ def command(
 ) -> None:
     """Train every combination and compare them. Repeating a command continues its sweep."""
     from marl.cli.compare import show
-    from marl.training.sweep.conduct import Sweep
+    from marl.sweeps.conduct import Sweep
 
     named = {"env": env and ",".join(env), "alg": alg and ",".join(alg)}
     placement = {"ray": ray, "workers": workers, "gpus": gpus, "index": index}
@@ -57,7 +57,7 @@ def command(
 
 def parse_axes(assignments: list[str]) -> dict[str, list[Any]]:
     """Read each `KEY=V1,V2` as a YAML list, so commas inside brackets or quotes stay put."""
-    from marl.files import parse_yaml
+    from marl.common.files import parse_yaml
 
     axes = {}
     for key, text in map(split_assignment, assignments):

@@ -29,7 +29,7 @@ def command(
     """Train a team. Repeating a command continues its run."""
     settings = parse_settings(assignments)
 
-    from marl.training.train import train
+    from marl.runs.train import train
 
     train(
         env,

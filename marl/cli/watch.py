@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from marl.cli.common import SetOption, parse_env_options
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 
 def command(
@@ -30,7 +30,7 @@ def command(
             "A trajectory fixes its environment and episodes. Give only --out or --fps."
         )
 
-    from marl.training.watch import outcome, record, replay, trajectory_path
+    from marl.tools.watch import outcome, record, replay, trajectory_path
 
     out = out.expanduser()
     if replaying:

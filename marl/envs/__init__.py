@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
+from marl.common.errors import UserError, unknown
 from marl.envs.base import BatchedEnv
-from marl.errors import UserError, unknown
 
 FAMILIES = {
     "battle": "marl.envs.battle",

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from marl.errors import UserError
-from marl.spec import Codec, EnvSpec, Goals, Step, Task
+from marl.common.errors import UserError
+from marl.common.spec import Codec, EnvSpec, Goals, Step, Task
 
 
 class BatchedEnv(ABC):

@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from marl.common.errors import UserError, unknown
+from marl.common.spec import ActionSpec, Step
 from marl.envs import BUILT_IN, make_env
 from marl.envs.base import BatchedEnv
-from marl.errors import UserError, unknown
-from marl.spec import ActionSpec, Step
 
 
 def parallel_env(name: str, *, render_mode: str | None = None, **options: Any) -> ParallelEnv:

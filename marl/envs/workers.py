@@ -23,8 +23,8 @@ from typing import IO, Any
 
 import cloudpickle
 
-from marl.errors import RunError, UserError
-from marl.plugins import RELOCATED
+from marl.common.errors import RunError, UserError
+from marl.common.plugins import RELOCATED
 
 START_SECONDS = 120.0
 """Allowed for imports and constructors, however short the timeout for a step is."""

@@ -7,16 +7,16 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from marl.batch import Batch, to_tensor
-from marl.errors import UserError
+from marl.common.errors import UserError
+from marl.common.settings import Config
+from marl.common.spec import EnvSpec
+from marl.data.batch import Batch, to_tensor
 from marl.networks.encoders import ImageEncoder, hidden_layers
 from marl.networks.gru import GRU
 from marl.networks.layers import Linear, add_target_scores
 from marl.networks.packing import pack
 from marl.networks.scaling import Standardiser
 from marl.networks.sorting import sort_units
-from marl.settings import Config
-from marl.spec import EnvSpec
 
 
 class NetworkConfig(Config):

@@ -5,9 +5,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from marl.common.spec import EnvSpec
 from marl.networks.encoders import ImageEncoder
 from marl.networks.scaling import Standardiser
-from marl.spec import EnvSpec
 
 
 class StackedMLP(nn.Module):

@@ -43,7 +43,7 @@ class _CompiledUnroll(torch.autograd.Function):
         b_input: Tensor,
         b_hidden: Tensor,
     ) -> Tensor:
-        from marl.networks import gru_kernels  # a policy that only acts needs no compiler
+        from marl.networks.cpu import gru_kernels
 
         width, widest = w_hidden.shape[1], int(sizes[0])
         w_input, w_hidden = w_input.view(3, width, -1), w_hidden.view(3, width, width)
@@ -59,7 +59,7 @@ class _CompiledUnroll(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_hidden: Tensor) -> tuple[Tensor | None, ...]:
-        from marl.networks import gru_kernels
+        from marl.networks.cpu import gru_kernels
 
         x, w_input, w_hidden, hidden, gates = ctx.saved_tensors
         width = hidden.shape[1]

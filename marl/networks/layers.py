@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from marl.spec import TargetLayout
+from marl.common.spec import TargetLayout
 
 COMPILED_FROM_ROWS = 256
 BLAS_FROM_PRODUCTS = 2**21
@@ -66,7 +66,7 @@ class NormReLU(nn.LayerNorm):
 class _CompiledNormReLU(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
-        from marl.networks import layer_kernels
+        from marl.networks.cpu import layer_kernels
 
         normed = x.clone(memory_format=torch.contiguous_format)
         out, scales = torch.empty_like(normed), x.new_empty(len(x))
@@ -76,7 +76,7 @@ class _CompiledNormReLU(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, ...]:
-        from marl.networks import layer_kernels
+        from marl.networks.cpu import layer_kernels
 
         out, *_, gain = ctx.saved_tensors
         results = (torch.empty_like(out), torch.zeros_like(gain), torch.zeros_like(gain))
@@ -102,7 +102,7 @@ class _CompiledScores(torch.autograd.Function):
     def forward(
         ctx: Any, outputs: Tensor, wanted: Tensor, inputs: Tensor, layout: TargetLayout
     ) -> Tensor:
-        from marl.networks import layer_kernels
+        from marl.networks.cpu import layer_kernels
 
         total = outputs.clone()
         ctx.inputs, ctx.width = inputs.numpy(), layout.width
@@ -114,7 +114,7 @@ class _CompiledScores(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_total: Tensor) -> tuple[Tensor | None, ...]:
-        from marl.networks import layer_kernels
+        from marl.networks.cpu import layer_kernels
 
         d_wanted = d_total.new_zeros(len(d_total), ctx.width)
         layer_kernels.target_scores_backward(

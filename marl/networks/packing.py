@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from marl.batch import Batch
+from marl.data.batch import Batch
 
 
 def pack(batch: Batch, agents: Sequence[int], skip_dead: bool) -> tuple[np.ndarray, np.ndarray]:

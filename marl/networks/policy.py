@@ -7,25 +7,13 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from marl.batch import encode_actions, to_tensor
-from marl.errors import UserError
+from marl.common.errors import UserError
+from marl.common.spec import ActionSpec, Step
+from marl.data.batch import encode_actions, to_tensor
 from marl.networks.agent import AgentNetwork, in_task_order
-from marl.spec import ActionSpec, Step
+from marl.rl.choices import best_choices
 
 Squash = Literal["tanh", "clip"]
-
-
-def masked(values: Tensor, avail: Tensor) -> Tensor:
-    """Make unavailable actions lose every comparison, whatever the others' values."""
-    return values.where(avail, -torch.inf)
-
-
-def best_choices(values: Tensor, avail: Tensor, spec: ActionSpec) -> Tensor:
-    """Return the available choices of highest value: [..., A] to [..., *spec.shape]."""
-    values = masked(values, avail)
-    if spec.kind == "discrete":
-        return values.argmax(dim=-1)
-    return torch.stack([head.argmax(dim=-1) for head in values.split(spec.choices, -1)], dim=-1)
 
 
 class Policy(nn.Module):
@@ -106,7 +94,7 @@ class PolicyActor:
         self.policy = policy
 
     def begin(self, n_episodes: int) -> None:
-        from marl.networks.stepping import CompiledStepper  # `Policy` alone needs no compiler
+        from marl.networks.cpu.stepping import CompiledStepper  # `Policy` alone needs no compiler
 
         spec, network = self.policy.spec, self.policy.network
         self.memory = network.ids.new_zeros(n_episodes, spec.n_agents, network.memory_dim)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from marl.episodes import Episodes
+from marl.data.episodes import Episodes
 
 
 class Standardiser(nn.Module):

@@ -7,8 +7,8 @@ be learned only once. Actions that aim at units are renumbered to match.
 import torch
 from torch import Tensor
 
+from marl.common.spec import TargetLayout
 from marl.networks.layers import is_compilable
-from marl.spec import TargetLayout
 
 OUT_OF_SIGHT = 1e9
 
@@ -20,7 +20,7 @@ def sort_units(obs: Tensor, previous: Tensor, layout: TargetLayout) -> tuple[Ten
     """
     if not is_compilable(obs):
         return plain_sort_units(obs, previous, layout)
-    from marl.networks import layer_kernels
+    from marl.networks.cpu import layer_kernels
 
     seen, before = obs.contiguous(), previous.contiguous()
     results = (seen.clone(), before.clone(), torch.empty(before.shape, dtype=torch.int64))

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.errors import RunError
+from marl.common.spec import Step
+from marl.data.episodes import FRAME_FIELDS, Episodes
 from marl.envs.base import BatchedEnv
-from marl.episodes import FRAME_FIELDS, Episodes
-from marl.errors import RunError
 from marl.networks.policy import Actor
-from marl.spec import Step
 
 MAX_ATTEMPTS = 20  # a backstop: an environment that can crash gives up by its own rule first
 BATCH_BYTES = 256 * 2**20  # the most that the observations of one batch may take

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from marl.episodes import Episodes
-from marl.files import write_atomic
-from marl.spec import EnvSpec
+from marl.common.files import write_atomic
+from marl.common.spec import EnvSpec
+from marl.data.episodes import Episodes
 
 ROLLING_EPISODES = 100
 Row = dict[str, float]

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from marl.errors import RunError, require
-from marl.files import write_atomic
+from marl.common.errors import RunError, require
+from marl.common.files import write_atomic
 from marl.training.progress import Observer
 from marl.training.run_config import RunConfig
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import psutil
 from threadpoolctl import threadpool_limits
 
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 if TYPE_CHECKING:
     import torch  # imported late below, so that a sweep's own process does without it

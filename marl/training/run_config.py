@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from marl.settings import Config
+from marl.common.settings import Config
 
 
 class RunConfig(Config):

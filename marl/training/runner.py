@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from marl.algorithms.base import Algorithm, Progress
-from marl.episodes import Episodes
-from marl.errors import RunError
+from marl.common.errors import RunError
+from marl.data.episodes import Episodes
 from marl.networks.policy import PolicyActor
 from marl.training.collect import Collector
 from marl.training.history import History, Row, summarise

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
-from marl.files import dump_yaml
-from marl.settings import nested
+from marl.common.files import dump_yaml
+from marl.common.settings import nested
 
 STEPS = (0, 1000, 2000)
 WINS = (0.0, 0.5, 1.0)

@@ -5,12 +5,12 @@ from importlib import import_module
 from pathlib import Path
 
 from marl.algorithms import ALGORITHMS, find_recipe
+from marl.common.files import read_yaml
+from marl.common.settings import Config, flattened
+from marl.common.spec import ActionSpec, EnvSpec, TargetLayout
 from marl.envs import make_env
-from marl.files import read_yaml
-from marl.settings import Config, flattened
-from marl.spec import ActionSpec, EnvSpec, TargetLayout
-from marl.training.continuing import BUDGETS
-from marl.training.request import plain
+from marl.runs.continuing import BUDGETS
+from marl.runs.request import plain
 from marl.training.run_config import ADJUSTABLE
 
 PACKAGE = Path(import_module("marl").__file__).parent

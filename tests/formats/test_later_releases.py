@@ -15,11 +15,11 @@ import yaml
 import marl
 from marl.algorithms.q_learning import recipes
 from marl.analysis import run_plot
-from marl.settings import flattened, merged
-from marl.training.plan import plan_run
-from marl.training.storage import read_state, write_state
-from marl.training.sweep import child
-from tests.training.runs import contents, outcome, small_run
+from marl.common.settings import flattened, merged
+from marl.runs.planning import plan_run
+from marl.store.storage import read_state, write_state
+from marl.sweeps import child
+from tests.runs.helpers import contents, outcome, small_run
 
 # Today's preset for battles gives each of these another value.
 BASE = {"td_lambda": 0.0, "layer_norm": False, "sort_units": False, "mixer": {"embed": 32}}

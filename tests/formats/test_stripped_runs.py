@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import marl
-from tests.training.runs import command, contents
+from tests.runs.helpers import command, contents
 
 RUN = Path("results/reference/game-two_step/qmix/seed-0")
 SAME = "--env game:two_step --alg qmix --steps 200"

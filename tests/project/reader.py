@@ -29,10 +29,10 @@ import typer
 
 import marl
 from marl.cli.main import app, main
-from marl.files import parse_yaml
+from marl.common.files import parse_yaml
 from tests.analysis.files import sacred
 from tests.project.manual import ROOT, examples
-from tests.training.test_policies import TheirAgent
+from tests.store.test_policies import TheirAgent
 
 EXEMPT = {
     "pip install": "needs a package index",

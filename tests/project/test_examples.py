@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from marl.analysis import figure
-from marl.training import film, train
-from marl.training.plan import plan_run
-from marl.training.recorder import Recorder
-from marl.training.sweep import child
-from marl.training.sweep.conduct import Sweep
+from marl.runs import train
+from marl.runs.planning import plan_run
+from marl.runs.recorder import Recorder
+from marl.sweeps import child
+from marl.sweeps.conduct import Sweep
+from marl.tools import film
 from tests.project import reader
 from tests.project.manual import PAGES, ROOT, Example, examples
 from tests.project.reader import follow
@@ -73,7 +74,7 @@ def test_the_examples_work(page):
         ("`marl inspect RUN [--figure FILE]`", "Unknown option"),
         ("`marl train --config runs/ENV/config.yaml`", "Nothing matches"),
         ("`marl train --env smac:3m --algorithm qmix`", "No such option"),
-        ("`python benchmarks/ppo.py --alg qmix`", "^2$"),
+        ("`python -m benchmarks.learning.ppo --alg qmix`", "^2$"),
         ("`make figures`", "No such target"),
         ("```python\nimport marl\nmarl.play()\n```", "no attribute 'play'"),
         ("```yaml\nenv: battle:3m\nalg: qmix\nrate: 1\n```", "Failed: marl sweep"),

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.core.test_files import BOMB
+from tests.common.test_files import BOMB
 
 SCRIPT = """
 import resource, psutil, marl

@@ -12,8 +12,8 @@ import marl
 from marl.analysis.comparison import Comparison
 from marl.cli.main import app
 from marl.networks.policy import Policy
-from marl.training.evaluate import Evaluation
-from marl.training.train import TrainResult
+from marl.runs.train import TrainResult
+from marl.tools.evaluate import Evaluation
 
 
 def call(function):

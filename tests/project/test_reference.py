@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import marl
-from marl.training.folder import RunFolder
-from marl.training.plan import plan_run
-from marl.training.sweep.grid import read_sweep
+from marl.runs.planning import plan_run
+from marl.store.folder import RunFolder
+from marl.sweeps.grid import read_sweep
 from tests.project.manual import ROOT
 
 REFERENCE = ROOT / "results" / "reference"

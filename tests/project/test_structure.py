@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -8,18 +9,27 @@ import pytest
 import marl
 
 PACKAGE = Path(marl.__file__).parent
-BASE = {"errors", "settings", "files", "compiled", "plugins", "spec"}
-DATA = BASE | {"episodes", "batch", "returns"}
-PARTS = DATA | {"mixers", "networks", "replay"}
-MAY_IMPORT = {
-    **dict.fromkeys(BASE | {"envs", "analysis"}, BASE),
-    **dict.fromkeys(PARTS - BASE, DATA),
-    "mixers": DATA | {"networks"},
-    "algorithms": PARTS,
-    "training": PARTS | {"algorithms", "envs", "analysis"},
-    "cli": PARTS | {"algorithms", "envs", "analysis", "training"},
-    "__init__": set(),
-    "__main__": {"cli"},
+ORDER = [
+    {"common"},
+    {"data"},
+    {"rl"},
+    {"networks"},
+    {"algorithms"},
+    {"training", "store"},
+    {"runs"},
+    {"sweeps", "tools"},
+    {"cli"},
+    {"__main__"},
+]
+"""A folder may import those on earlier lines only."""
+MAY_IMPORT = {name: set().union(*ORDER[:i]) for i, names in enumerate(ORDER) for name in names}
+for earlier in MAY_IMPORT.values():
+    earlier |= {"envs"} if "algorithms" in earlier else set()
+    earlier |= {"analysis"} if "training" in earlier else set()
+MAY_IMPORT |= {"envs": {"common"}, "analysis": {"common"}, "__init__": set()}
+MODULES = {
+    ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in PACKAGE.rglob("*.py")
 }
 
 
@@ -34,16 +44,26 @@ def imports(file):
 
 def test_imports_go_one_way():
     wrong = []
-    for file in PACKAGE.rglob("*.py"):
+    for file in MODULES.values():
         layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
         allowed = MAY_IMPORT[layer] | {layer, "__version__"}
         for name in imports(file):
             root, *rest = name.split(".")
             if (root == "marl" and rest and rest[0] not in allowed) or (
-                root == "torch" and layer == "analysis"
+                root == "torch" and layer in ("analysis", "common")
             ):
                 wrong.append(f"{file.relative_to(PACKAGE)} imports {name}")
     assert wrong == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions, and those for types alone, count too."""
+    graph = {
+        module: {name if name in MODULES else name.rpartition(".")[0] for name in imports(file)}
+        for module, file in MODULES.items()
+    }
+    order = list(TopologicalSorter(graph).static_order())  # raises, and names the circle
+    assert order.index("marl.common.spec") < order.index("marl.training.runner")
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])

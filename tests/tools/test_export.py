@@ -3,12 +3,12 @@ import pytest
 import torch
 
 import marl
+from marl.common.spec import ActionSpec, EnvSpec
 from marl.envs import make_env
 from marl.networks.agent import AgentNetwork, NetworkConfig
 from marl.networks.policy import Policy, PolicyActor
-from marl.spec import ActionSpec, EnvSpec
-from marl.training.export import export, to_onnx
-from marl.training.policies import Origin, save_policy
+from marl.store.policies import Origin, save_policy
+from marl.tools.export import export, to_onnx
 
 runtime = pytest.importorskip("onnxruntime")
 pytest.importorskip("onnxscript")

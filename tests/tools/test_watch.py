@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 import marl
 from marl.cli.main import app
-from marl.training import film
-from marl.training.watch import record, replay
+from marl.tools import film
+from marl.tools.watch import record, replay
 
 
 @pytest.mark.parametrize(

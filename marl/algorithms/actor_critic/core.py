@@ -11,15 +11,15 @@ from torch import Tensor, nn
 from marl.algorithms.actor_critic.transitions import Frames, Transitions, transitions
 from marl.algorithms.base import Progress
 from marl.algorithms.off_policy import OffPolicy, OffPolicyConfig
-from marl.algorithms.optimiser import Optimiser, make_target, update_target
-from marl.batch import Batch, encode_actions
-from marl.episodes import Episodes
-from marl.errors import UserError
+from marl.common.errors import UserError
+from marl.common.spec import Task
+from marl.data.batch import Batch, encode_actions
+from marl.data.episodes import Episodes
 from marl.networks.agent import AgentNetwork
 from marl.networks.critics import Critics
 from marl.networks.policy import Policy, Squash
-from marl.returns import discounted_returns
-from marl.spec import Task
+from marl.rl.optimiser import Optimiser, make_target, update_target
+from marl.rl.returns import discounted_returns
 
 
 class ActorCriticConfig(OffPolicyConfig):

@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl.algorithms.actor_critic.sampling import squashed_gaussian
-from marl.networks.policy import Policy, PolicyActor, best_choices
+from marl.networks.policy import Policy, PolicyActor
+from marl.rl.choices import best_choices
+from marl.rl.sampling import squashed_gaussian
 
 
 class Squashed(PolicyActor):

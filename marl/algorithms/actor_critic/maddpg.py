@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from marl.algorithms.actor_critic.core import ActorCritic, ActorCriticConfig
 from marl.algorithms.actor_critic.exploration import Choosing, Noisy
-from marl.algorithms.actor_critic.sampling import gumbel_softmax
 from marl.algorithms.actor_critic.transitions import Frames
 from marl.algorithms.base import Progress, linear
-from marl.algorithms.optimiser import make_target
-from marl.episodes import Episodes
+from marl.common.spec import Task
+from marl.data.episodes import Episodes
 from marl.networks.policy import Actor
-from marl.spec import Task
+from marl.rl.optimiser import make_target
+from marl.rl.sampling import gumbel_softmax
 
 
 class DeterministicConfig(ActorCriticConfig):

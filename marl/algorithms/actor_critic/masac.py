@@ -10,18 +10,18 @@ from torch import Tensor, nn
 
 from marl.algorithms.actor_critic.core import ActorCritic, ActorCriticConfig
 from marl.algorithms.actor_critic.exploration import Choosing, Squashed
-from marl.algorithms.actor_critic.sampling import (
+from marl.algorithms.actor_critic.transitions import Frames
+from marl.algorithms.base import Progress
+from marl.common.spec import Task
+from marl.networks.critics import Critics
+from marl.networks.policy import Actor
+from marl.rl.optimiser import Optimiser
+from marl.rl.sampling import (
     entropy,
     gumbel_softmax,
     log_softmax,
     squashed_gaussian,
 )
-from marl.algorithms.actor_critic.transitions import Frames
-from marl.algorithms.base import Progress
-from marl.algorithms.optimiser import Optimiser
-from marl.networks.critics import Critics
-from marl.networks.policy import Actor
-from marl.spec import Task
 
 
 class MASACConfig(ActorCriticConfig):

@@ -6,9 +6,9 @@ from pydantic import Field
 from torch import Tensor
 
 from marl.algorithms.actor_critic.maddpg import Deterministic, DeterministicConfig
-from marl.algorithms.actor_critic.sampling import invert_gradients
 from marl.algorithms.actor_critic.transitions import Frames, Transitions
-from marl.episodes import Episodes
+from marl.data.episodes import Episodes
+from marl.rl.sampling import invert_gradients
 
 
 class PDDPGConfig(DeterministicConfig):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from marl.spec import EnvSpec
+from marl.common.spec import EnvSpec
 
 
 def _common(spec: EnvSpec) -> dict[str, Any]:

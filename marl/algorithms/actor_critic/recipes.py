@@ -9,7 +9,7 @@ from marl.algorithms.actor_critic.maddpg import MADDPG, MATD3, MADDPGConfig, MAT
 from marl.algorithms.actor_critic.masac import MASAC, MASACConfig
 from marl.algorithms.actor_critic.pddpg import PDDPG, PDDPGConfig
 from marl.algorithms.base import Preset, Recipe
-from marl.spec import ActionKind
+from marl.common.spec import ActionKind
 
 # A trained team would be forgotten under random play, or under critics that know nothing yet.
 FINE_TUNING = {"epsilon_start": 0.05, "critic_head_start": 500}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from marl.batch import Batch, to_tensor
+from marl.data.batch import Batch, to_tensor
 from marl.networks.agent import AgentNetwork
 
 

@@ -10,16 +10,16 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from marl.algorithms.base import Algorithm, AlgorithmConfig, Progress, mean_metrics
-from marl.algorithms.optimiser import Optimiser
 from marl.algorithms.ppo.critic import Critic, CriticInput, ReturnScale
-from marl.algorithms.ppo.distributions import STD_RANGE, Choices, ClippedGaussian
-from marl.algorithms.ppo.losses import clipped_surrogate, gae, value_errors
-from marl.batch import Batch
-from marl.episodes import Episodes
-from marl.errors import UserError
+from marl.common.errors import UserError
+from marl.common.spec import Task
+from marl.data.batch import Batch
+from marl.data.episodes import Episodes
 from marl.networks.agent import AgentNetwork, NetworkConfig
 from marl.networks.policy import Actor, Policy, PolicyActor
-from marl.spec import Task
+from marl.rl.distributions import STD_RANGE, Choices, ClippedGaussian
+from marl.rl.losses import clipped_surrogate, gae, value_errors
+from marl.rl.optimiser import Optimiser
 
 ADAM_EPS = 1e-5
 POLICY_GAIN = 0.01  # a new policy is nearly uniform, or nearly centred

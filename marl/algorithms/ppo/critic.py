@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from marl.batch import Batch
+from marl.common.spec import EnvSpec
+from marl.data.batch import Batch
 from marl.networks.agent import AgentNetwork, NetworkConfig
 from marl.networks.scaling import Standardiser
-from marl.spec import EnvSpec
 
 CriticInput = Literal["obs", "state", "state_and_obs"]
 SMALLEST_VARIANCE = 1e-10

@@ -3,7 +3,7 @@
 from marl.algorithms.base import Recipe
 from marl.algorithms.ppo.core import PPO, MAPPOConfig, PPOConfig
 from marl.algorithms.ppo.presets import PRESETS, paper
-from marl.spec import ActionKind
+from marl.common.spec import ActionKind
 
 ACTION_KINDS: tuple[ActionKind, ...] = ("discrete", "multi_discrete", "continuous")
 # A policy file holds no critic, and a new one's advantages would undo a trained team.

@@ -4,9 +4,9 @@ from typing import Any
 
 from marl.algorithms.q_learning.presets import PRESETS, fast, is_tiny_game, pymarl, pymarl2
 from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
-from marl.mixers.qatten import Qatten
-from marl.mixers.qplex import Dmaq, DmaqQatten
-from marl.spec import EnvSpec
+from marl.common.spec import EnvSpec
+from marl.networks.mixers.qatten import Qatten
+from marl.networks.mixers.qplex import Dmaq, DmaqQatten
 
 
 def _qplex_paper(spec: EnvSpec) -> dict[str, Any]:

@@ -10,16 +10,17 @@ from torch import Tensor, nn
 
 from marl.algorithms.base import Progress, linear
 from marl.algorithms.off_policy import OffPolicy, OffPolicyConfig
-from marl.algorithms.optimiser import Optimiser, make_target, update_target
 from marl.algorithms.q_learning.exploration import EpsilonGreedy
-from marl.batch import Batch, following
-from marl.episodes import Episodes
-from marl.mixers.base import MixerContext
+from marl.common.spec import EnvSpec, Task
+from marl.data.batch import Batch, following
+from marl.data.episodes import Episodes
 from marl.networks.agent import AgentNetwork
-from marl.networks.policy import Actor, Policy, masked
+from marl.networks.mixers.base import MixerContext
+from marl.networks.policy import Actor, Policy
 from marl.networks.scaling import Standardiser
-from marl.returns import discounted_returns, lambda_returns
-from marl.spec import EnvSpec, Task
+from marl.rl.choices import chosen, masked
+from marl.rl.optimiser import Optimiser, make_target, update_target
+from marl.rl.returns import discounted_returns, lambda_returns
 
 MixerClass = Callable[[Any, EnvSpec], nn.Module]
 
@@ -47,11 +48,6 @@ class QConfig(OffPolicyConfig):
     skip_dead: bool = Field(
         False, description="Give dead agents a utility of zero, and spend no time on them."
     )
-
-
-def chosen(q: Tensor, actions: Tensor) -> Tensor:
-    """Pick each agent's utility: q [..., N, A] and actions [..., N] give [..., N]."""
-    return q.gather(-1, actions[..., None])[..., 0]
 
 
 class QLearner(OffPolicy):

@@ -12,9 +12,9 @@ from torch import nn
 from marl.algorithms.base import Recipe
 from marl.algorithms.q_learning.core import QLearner
 from marl.algorithms.q_learning.recipes import mixer_recipe
-from marl.errors import UserError
-from marl.mixers.check import check_trainable, config_class
-from marl.plugins import load_object
+from marl.common.errors import UserError
+from marl.common.plugins import load_object
+from marl.networks.mixers.check import check_trainable, config_class
 
 
 class PluginLearner(QLearner):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from marl.algorithms.base import Preset
-from marl.spec import EnvSpec
+from marl.common.spec import EnvSpec
 
 
 def pymarl(spec: EnvSpec) -> dict[str, Any]:

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from marl.algorithms.base import Recipe
-from marl.algorithms.q_learning.core import QLearner, chosen
+from marl.algorithms.q_learning.core import QLearner
 from marl.algorithms.q_learning.presets import PRESETS, fast, pymarl
 from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
-from marl.batch import Batch
-from marl.mixers.qtran import CounterfactualValues, JointValue
+from marl.common.spec import EnvSpec
+from marl.data.batch import Batch
 from marl.networks.agent import AgentNetwork, in_task_order
-from marl.spec import EnvSpec
+from marl.networks.mixers.qtran import CounterfactualValues, JointValue
+from marl.rl.choices import chosen
 
 
 class QtranBase(QLearner):

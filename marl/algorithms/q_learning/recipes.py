@@ -10,10 +10,10 @@ from pydantic import Field, create_model
 from marl.algorithms.base import Preset, Recipe
 from marl.algorithms.q_learning.core import QConfig, QLearner
 from marl.algorithms.q_learning.presets import PRESETS, fast
-from marl.mixers.qmix import QMIX
-from marl.mixers.vdn import VDN
-from marl.settings import merged
-from marl.spec import EnvSpec
+from marl.common.settings import merged
+from marl.common.spec import EnvSpec
+from marl.networks.mixers.qmix import QMIX
+from marl.networks.mixers.vdn import VDN
 
 # A trained team would be forgotten during a fresh run's random play.
 FINE_TUNING = {"epsilon_start": 0.05}

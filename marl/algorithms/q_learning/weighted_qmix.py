@@ -7,15 +7,16 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from marl.algorithms.base import Preset, Recipe
-from marl.algorithms.q_learning.core import QConfig, QLearner, chosen
+from marl.algorithms.q_learning.core import QConfig, QLearner
 from marl.algorithms.q_learning.presets import PRESETS, pymarl
 from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe, qmix_fast
-from marl.batch import Batch
-from marl.mixers.base import MixerContext
-from marl.mixers.central import Central, CentralConfig
-from marl.mixers.qmix import QMIX
+from marl.data.batch import Batch
 from marl.networks.agent import AgentNetwork
+from marl.networks.mixers.base import MixerContext
+from marl.networks.mixers.central import Central, CentralConfig
+from marl.networks.mixers.qmix import QMIX
 from marl.networks.policy import Policy
+from marl.rl.choices import chosen
 
 
 class WeightedConfig(QConfig):

@@ -12,7 +12,7 @@ from marl.analysis.readers.run_folder import read_run_folder
 from marl.analysis.readers.sacred import read_sacred
 from marl.analysis.readers.values import names_a_run, read_config, read_results
 from marl.analysis.runs import Request, Run, Skipped
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 Found = Run | Skipped
 Source = tuple[Path, Callable[[], Run | Sequence[Found]]]

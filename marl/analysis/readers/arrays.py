@@ -12,7 +12,7 @@ import numpy as np
 
 from marl.analysis.readers.values import episode_means, names_a_run, read_array
 from marl.analysis.runs import UNKNOWN_UNIT, Request, Run
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 THREE_ARRAYS = {"evaluate_itr.npy", "win_rates.npy", "episodes_rewards.npy"}
 NUMBERED = re.compile(r"(?:win_rates|episode_rewards)_(\d+)\.npy")

@@ -9,7 +9,7 @@ import numpy as np
 
 from marl.analysis.readers.values import mapping, number, seed_of
 from marl.analysis.runs import Run, Skipped, metric_name
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 _STEP = re.compile(r"step_\d+", re.IGNORECASE)
 _FAMILIES = {"smac": "smac", "smacv2": "smacv2"}

@@ -10,7 +10,7 @@ import numpy as np
 from marl.analysis.readers.spreadsheet import Row, is_missing, is_number, parse_columns, read_rows
 from marl.analysis.readers.values import names_a_run, seed_of
 from marl.analysis.runs import UNKNOWN_UNIT, Request, Run, metric_name
-from marl.errors import UserError
+from marl.common.errors import UserError
 
 _X_NAMES = {
     "steps": r"(total_|global_|env_|environment_|num_)?(time_?)?steps?|step_count|t_env|frames",

@@ -17,9 +17,9 @@ from marl.analysis.readers.values import (
     seed_of,
 )
 from marl.analysis.runs import OWN_FORMAT, Request, Run, metric_name
-from marl.errors import UserError
-from marl.files import MAX_YAML_BYTES, parse_yaml, read_text
-from marl.settings import flattened
+from marl.common.errors import UserError
+from marl.common.files import MAX_YAML_BYTES, parse_yaml, read_text
+from marl.common.settings import flattened
 
 FORMAT = 1
 

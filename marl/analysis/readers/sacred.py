@@ -8,8 +8,8 @@ from typing import Any
 
 from marl.analysis.readers.values import mapping, number, read_config, read_results, seed_of
 from marl.analysis.runs import Run, metric_name
-from marl.errors import UserError
-from marl.settings import flattened
+from marl.common.errors import UserError
+from marl.common.settings import flattened
 
 _INCIDENTAL = re.compile(
     r"name|env|seed|t_max|label|repeat_id|hypergroup|device|use_cuda|buffer_cpu_only|render"

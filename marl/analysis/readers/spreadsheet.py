@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marl.errors import UserError
-from marl.files import read_text
+from marl.common.errors import UserError
+from marl.common.files import read_text
 
 MAX_CSV_BYTES = 32 * 2**20
 MAX_COLUMNS = 2000

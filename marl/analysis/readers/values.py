@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from marl.errors import UserError
-from marl.files import MAX_JSON_BYTES, read_json, read_text
+from marl.common.errors import UserError
+from marl.common.files import MAX_JSON_BYTES, read_json, read_text
 
 MAX_ARRAY_BYTES = 256 * 2**20
 MAX_CONFIG_BYTES = 2**20

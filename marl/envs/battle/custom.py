@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictFloat, StrictInt
 
+from marl.common.errors import UserError, unknown
+from marl.common.files import read_yaml
+from marl.common.settings import Config, validate
 from marl.envs.battle.maps import MAP_SIZE, MAX_TEAM, BattleMap, Group, load_map, map_data
 from marl.envs.battle.records import CLIFFS, GROUND
 from marl.envs.battle.terrain import pathable_cells
 from marl.envs.battle.units import KINDS, UNITS, templates
-from marl.errors import UserError, unknown
-from marl.files import read_yaml
-from marl.settings import Config, validate
 
 MAX_EPISODE_LIMIT = 10_000
 _SCRIPTS = {"attack_move": "attack_move", "hunt": "idle_units_attack_nearest", "hold": "none"}

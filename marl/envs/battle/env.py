@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.errors import UserError
+from marl.common.settings import validate
+from marl.common.spec import EnvSpec, Step
 from marl.envs.base import BatchedEnv
 from marl.envs.battle import engine, spawn, teams, terrain
 from marl.envs.battle.custom import resolve_map
@@ -14,9 +17,6 @@ from marl.envs.battle.nearby import INDEX
 from marl.envs.battle.records import BATTLE, NOBODY, PLACEMENT, SNAPSHOT, UNIT
 from marl.envs.battle.units import KINDS, templates
 from marl.envs.battle.world import BattleOptions, build_spec, build_world, fixed_roster, team_odds
-from marl.errors import UserError
-from marl.settings import validate
-from marl.spec import EnvSpec, Step
 
 MIN_UNITS_PER_THREAD = 500  # with fewer, waking a thread costs more than it saves
 

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from marl.errors import UserError, unknown
+from marl.common.errors import UserError, unknown
 
 MAP_SIZE = 32
 MAX_TEAM = 64  # a team is a 64-bit set in the spatial index

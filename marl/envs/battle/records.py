@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import extending
 
-from marl.compiled import jit
+from marl.common.compiled import jit
 from marl.envs import splitmix
 from marl.envs.battle.maps import MAP_SIZE
 

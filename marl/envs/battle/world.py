@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from marl.common.settings import Config
+from marl.common.spec import ActionSpec, EnvSpec, TargetLayout
 from marl.envs.battle import records, terrain
 from marl.envs.battle.maps import BattleMap
 from marl.envs.battle.records import ALLY, ENEMY, FIRST_TARGET, PLACEMENT, WORLD
 from marl.envs.battle.units import KINDS, UNITS
-from marl.settings import Config
-from marl.spec import ActionSpec, EnvSpec, TargetLayout
 
 V1_SIGHT, V1_SHOOT_RANGE = 9, 6
 SCRIPTS = {

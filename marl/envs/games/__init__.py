@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
+from marl.common.errors import unknown
 from marl.envs.base import BatchedEnv
-from marl.errors import unknown
 
 # Loaded on demand: listing the games should not import Numba.
 _GAMES = {

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from marl.common.settings import Config, validate
+from marl.common.spec import ActionSpec, EnvSpec
 from marl.envs.games.drawing import COLOURS, HIGHLIGHT, Board
 from marl.envs.games.goal_game import GoalGame, PositionGoals
 from marl.envs.games.seeding import random_words
-from marl.settings import Config, validate
-from marl.spec import ActionSpec, EnvSpec
 
 
 class BitFlipOptions(Config):

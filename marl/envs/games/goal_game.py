@@ -4,8 +4,8 @@ from abc import abstractmethod
 
 import numpy as np
 
+from marl.common.spec import Goals, Step
 from marl.envs.base import BatchedEnv
-from marl.spec import Goals, Step
 
 
 class PositionGoals(Goals):

@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from marl.compiled import jit
+from marl.common.compiled import jit
+from marl.common.settings import Config, validate
+from marl.common.spec import ActionSpec, EnvSpec, Step
 from marl.envs.base import BatchedEnv
 from marl.envs.games.drawing import COLOURS, Board
 from marl.envs.games.seeding import distinct_cells
-from marl.settings import Config, validate
-from marl.spec import ActionSpec, EnvSpec, Step
 
 UP, DOWN, LEFT, RIGHT, STAY, CATCH = range(6)
 GONE = -1

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from marl.common.settings import Config, validate
+from marl.common.spec import ActionSpec, EnvSpec
 from marl.envs.games.drawing import COLOURS, Board
 from marl.envs.games.goal_game import GoalGame, PositionGoals
 from marl.envs.games.seeding import distinct_cells
-from marl.settings import Config, validate
-from marl.spec import ActionSpec, EnvSpec
 
 MOVES = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])
 """Row and column change for stay, up, down, left and right."""

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from pydantic import Field, field_validator
 
+from marl.common.errors import UserError
+from marl.common.settings import Config, validate
+from marl.common.spec import ActionSpec, EnvSpec, Step
 from marl.envs.base import BatchedEnv
 from marl.envs.games.drawing import HIGHLIGHT, Board
-from marl.errors import UserError
-from marl.settings import Config, validate
-from marl.spec import ActionSpec, EnvSpec, Step
 
 END = -1
 MAX_AGENTS, MAX_ACTIONS, MAX_PAYOFFS, MAX_PAYOFF = 8, 64, 4096, 1e9

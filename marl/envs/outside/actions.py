@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.errors import UserError
+from marl.common.spec import ActionSpec
 from marl.envs.outside.observations import as_array, kind_of
 from marl.envs.outside.source import Fault
-from marl.errors import UserError
-from marl.spec import ActionSpec
 
 MAX_ACTIONS = 2**16
 

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.errors import RunError, UserError
+from marl.common.spec import EnvSpec, Step
 from marl.envs.outside.generators import globals_preserved, seed_globals
 from marl.envs.outside.goals import GoalReader, goal_reader
 from marl.envs.outside.layout import Layout, empty_step, explain, find_non_finite
@@ -18,8 +20,6 @@ from marl.envs.outside.recipe import Recipe
 from marl.envs.outside.source import Fault, Frame, Source
 from marl.envs.outside.wins import is_win
 from marl.envs.workers import pulse, users_traceback
-from marl.errors import RunError, UserError
-from marl.spec import EnvSpec, Step
 
 STATE_IMAGE_SIDE = 16
 THUMBNAIL_SIDE = 8

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.errors import UserError
+from marl.common.spec import Goals
 from marl.envs.outside.layout import Layout
 from marl.envs.outside.observations import Numbers, Parts, as_array
 from marl.envs.outside.source import Source
-from marl.errors import UserError
-from marl.spec import Goals
 
 KEYS = ("achieved_goal", "desired_goal")
 

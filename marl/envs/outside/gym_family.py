@@ -11,10 +11,10 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from marl.common.errors import UserError, require, unknown
 from marl.envs.base import BatchedEnv
 from marl.envs.outside.options import parameters, with_enums
 from marl.envs.outside.pool import OutsideEnv
-from marl.errors import UserError, require, unknown
 
 _PACKAGE_BY_PREFIX = {"Foraging-": "lbforaging", "rware-": "rware"}
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.errors import UserError
+from marl.common.spec import EnvSpec, Step
 from marl.envs.outside.actions import TeamActions
 from marl.envs.outside.observations import encoder_for
 from marl.envs.outside.source import Fault, Frame, Source
 from marl.envs.outside.teams import roles_of
-from marl.errors import UserError
-from marl.spec import EnvSpec, Step
 
 
 class Layout:

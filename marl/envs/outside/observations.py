@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.errors import UserError
 from marl.envs.outside.source import MASK_KEY, Fault
-from marl.errors import UserError
 
 MAX_FEATURES = 2**20
 _KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")

@@ -11,8 +11,8 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
-from marl.errors import UserError, unknown
-from marl.settings import Config, validate
+from marl.common.errors import UserError, unknown
+from marl.common.settings import Config, validate
 
 MAX_TIME_LIMIT = 1_000_000
 MAX_WORKERS = 256

@@ -13,9 +13,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from marl.common.errors import UserError, require, unknown
 from marl.envs.base import BatchedEnv
 from marl.envs.outside.pool import OutsideEnv
-from marl.errors import UserError, require, unknown
 
 _PACKAGES = ("mpe2", *(f"pettingzoo.{part}" for part in ("sisl", "butterfly", "classic", "atari")))
 _FROM_OUR_EXTRA = ("mpe2", "pygame", "pymunk")

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from marl.common.errors import UserError
 from marl.envs.outside.options import Options
 from marl.envs.outside.source import RESET_VALUES, STEP_VALUES, Fault, Frame, Source, unpack
 from marl.envs.outside.teams import Opponents, choose_team, mask_of
-from marl.errors import UserError
 
 _PURE_CHECKS = ("OrderEnforcingWrapper", "AssertOutOfBoundsWrapper")
 

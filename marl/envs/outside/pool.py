@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.spec import Step
 from marl.envs.base import BatchedEnv
 from marl.envs.outside.copies import Copies, Plan
 from marl.envs.outside.goals import DictGoals, goal_reader
@@ -15,7 +16,6 @@ from marl.envs.outside.options import Options, recorded, split_options
 from marl.envs.outside.probe import Prober
 from marl.envs.outside.recipe import Recipe
 from marl.envs.workers import NotPortable, Worker, usable_cores
-from marl.spec import Step
 
 SLOW_STEP_SECONDS = 1e-3
 MAX_AUTO_WORKERS = 8

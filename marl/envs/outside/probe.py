@@ -7,6 +7,8 @@ from statistics import median
 
 import numpy as np
 
+from marl.common.errors import UserError
+from marl.common.spec import EnvSpec, Step
 from marl.envs.outside.actions import random_actions
 from marl.envs.outside.copies import Copies, Copy, Plan, encode_state, is_per_agent, thumbnails
 from marl.envs.outside.generators import globals_touched
@@ -16,8 +18,6 @@ from marl.envs.outside.options import MAX_TIME_LIMIT, Options, package_versions
 from marl.envs.outside.source import Frame
 from marl.envs.outside.teams import refuse_opposed_rewards
 from marl.envs.outside.wins import resolve_win_key
-from marl.errors import UserError
-from marl.spec import EnvSpec, Step
 
 TRIAL_STEPS = 2000
 """No trial episode is longer, so a longer time limit has to be declared."""

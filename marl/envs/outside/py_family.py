@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from marl.common.errors import UserError
+from marl.common.plugins import load_object
 from marl.envs.base import BatchedEnv
 from marl.envs.outside.pool import OutsideEnv
-from marl.errors import UserError
-from marl.plugins import load_object
 
 
 def make(task: str, options: Mapping[str, Any]) -> BatchedEnv:

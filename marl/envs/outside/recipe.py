@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from marl.common.errors import UserError
 from marl.envs.outside.generators import seed_globals
 from marl.envs.outside.gym_source import gym_source
 from marl.envs.outside.options import Options, construct
@@ -11,7 +12,6 @@ from marl.envs.outside.pettingzoo_source import PettingZooSource
 from marl.envs.outside.smac_source import GETTERS, SmacStyleSource
 from marl.envs.outside.source import Source
 from marl.envs.workers import START_SECONDS, pulse
-from marl.errors import UserError
 
 
 @dataclass(frozen=True)

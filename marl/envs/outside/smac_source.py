@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from marl.common.errors import UserError
 from marl.envs.outside.options import Options, parameters
 from marl.envs.outside.source import Fault, Frame, Source, unpack
 from marl.envs.outside.teams import refuse_opponents
-from marl.errors import UserError
 
 GETTERS = ("get_obs", "get_state", "get_avail_actions")
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.errors import UserError, unknown
+from marl.common.plugins import load_object
 from marl.envs.outside.actions import controls_for
 from marl.envs.outside.options import CommonOptions
 from marl.envs.outside.source import MASK_KEY, Fault
-from marl.errors import UserError, unknown
-from marl.plugins import load_object
 
 _RIVALS = re.compile(r"adversar|opponent|enem[yi]|predator|evader|attacker|(^|_)(eve|red)$")
 

@@ -15,6 +15,9 @@ import numpy as np
 import torch
 from pydantic import Field
 
+from marl.common.errors import RunError, UserError, require, unknown
+from marl.common.plugins import is_file, load_object
+from marl.common.spec import EnvSpec, Step
 from marl.envs.base import BatchedEnv
 from marl.envs.outside.actions import TeamActions
 from marl.envs.outside.generators import globals_preserved
@@ -31,9 +34,6 @@ from marl.envs.outside.source import Fault
 from marl.envs.outside.teams import Opponents, choose_team, roles_of
 from marl.envs.outside.wins import resolve_win_key
 from marl.envs.workers import users_traceback
-from marl.errors import RunError, UserError, require, unknown
-from marl.plugins import is_file, load_object
-from marl.spec import EnvSpec, Step
 
 
 class VmasOptions(CommonOptions):

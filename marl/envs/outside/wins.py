@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.errors import unknown
 from marl.envs.outside.source import Fault
-from marl.errors import unknown
 
 WIN_KEYS = ("battle_won", "is_success", "won", "win", "success")
 

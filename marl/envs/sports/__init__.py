@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from marl.common.errors import unknown
+from marl.common.settings import validate
 from marl.envs.base import BatchedEnv
-from marl.errors import unknown
-from marl.settings import validate
 
 
 def names() -> list[str]:

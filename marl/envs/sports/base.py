@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from marl.compiled import jit
+from marl.common.compiled import jit
+from marl.common.errors import UserError
+from marl.common.settings import Config
+from marl.common.spec import EnvSpec, Step
 from marl.envs.base import BatchedEnv
-from marl.errors import UserError
-from marl.settings import Config
-from marl.spec import EnvSpec, Step
 
 RULES_VERSION = "1"
 """Raise this with any change to physics, rewards, observations or opponents."""

@@ -8,7 +8,9 @@ and angle. Powers map [-1, 1] to none..full, and angles to -180..180 degrees fro
 import numpy as np
 from pydantic import Field
 
-from marl.compiled import jit
+from marl.common.compiled import jit
+from marl.common.settings import Config
+from marl.common.spec import ActionSpec, EnvSpec
 from marl.envs.sports.base import COMMON_FIELDS, Sport
 from marl.envs.sports.physics import (
     angle_of,
@@ -21,8 +23,6 @@ from marl.envs.sports.physics import (
     uniform,
     unit,
 )
-from marl.settings import Config
-from marl.spec import ActionSpec, EnvSpec
 
 DEPTH, SIDE, POST = 30.0, 20.0, 5.0  # the pitch's length, and half its and the goal's width
 DASH_PUSH, PLAYER_DECAY = 0.6, 0.4  # so the top speed is 1
@@ -72,7 +72,15 @@ class HalfField(Sport):
     def render(self, index: int) -> np.ndarray:
         from marl.envs.sports.pictures import draw_half_field
 
-        return draw_half_field(self.games[index], self.config.attackers, self.config.keeper)
+        return draw_half_field(
+            self.games[index],
+            self.config.attackers,
+            self.config.keeper,
+            DEPTH,
+            SIDE,
+            POST,
+            KEEPER_REACH,
+        )
 
     def _start(self) -> None:
         _place(self.games, self.config.keeper, self.now.obs, self.now.state)

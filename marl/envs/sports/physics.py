@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from marl.compiled import jit
+from marl.common.compiled import jit
 from marl.envs import splitmix
 
 

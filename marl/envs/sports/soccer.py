@@ -9,7 +9,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from marl.compiled import jit
+from marl.common.compiled import jit
+from marl.common.settings import Config
+from marl.common.spec import ActionSpec, EnvSpec
 from marl.envs.sports.base import COMMON_FIELDS, Sport
 from marl.envs.sports.physics import (
     angle_of,
@@ -23,8 +25,6 @@ from marl.envs.sports.physics import (
     uniform,
     unit,
 )
-from marl.settings import Config
-from marl.spec import ActionSpec, EnvSpec
 
 STEP_SECONDS, TICKS = 0.2, 4
 TICK = STEP_SECONDS / TICKS
@@ -77,7 +77,9 @@ class Soccer(Sport):
     def render(self, index: int) -> np.ndarray:
         from marl.envs.sports.pictures import draw_soccer
 
-        return draw_soccer(self.games[index])
+        return draw_soccer(
+            self.games[index], END, SIDE, BOX_DEPTH, BOX_SIDE, POST, PLAYER_RADIUS, BALL_RADIUS
+        )
 
     def _start(self) -> None:
         _kick_off(self.games, self.now.obs, self.now.state)

@@ -7,11 +7,11 @@ everything that its agent observes, are in its own view: mirrored so that it pla
 import numpy as np
 from pydantic import Field
 
-from marl.compiled import jit
+from marl.common.compiled import jit
+from marl.common.settings import Config
+from marl.common.spec import ActionSpec, EnvSpec
 from marl.envs.sports.base import COMMON_FIELDS, Sport
 from marl.envs.sports.physics import clip, confine, dot, put, uniform
-from marl.settings import Config
-from marl.spec import ActionSpec, EnvSpec
 
 GRAVITY = 9.81
 STEP_SECONDS, TICKS = 0.1, 5
@@ -62,7 +62,9 @@ class Tennis(Sport):
     def render(self, index: int) -> np.ndarray:
         from marl.envs.sports.pictures import draw_tennis
 
-        return draw_tennis(self.games[index])
+        return draw_tennis(
+            self.games[index], BASELINE, NET_HEIGHT, FACE, RACKET_RADIUS, BALL_RADIUS
+        )
 
     def _start(self) -> None:
         _serve(self.games, self.now.obs, self.now.state)

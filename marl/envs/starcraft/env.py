@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.errors import RunError, UserError
+from marl.common.settings import merged, validate
+from marl.common.spec import ActionSpec, EnvSpec, Step
 from marl.envs.base import BatchedEnv
 from marl.envs.outside.layout import empty_step, explain, find_non_finite
 from marl.envs.outside.options import recorded, split_options
 from marl.envs.starcraft.game import CannotImport, Crashed, Game, GameOptions, View
 from marl.envs.starcraft.installation import game_folder, game_problems, package_problem, report
 from marl.envs.workers import Worker, WorkerLost, usable_cores
-from marl.errors import RunError, UserError
-from marl.settings import merged, validate
-from marl.spec import ActionSpec, EnvSpec, Step
 
 MAX_AUTO_GAMES = 4
 STATS = ("dead_allies", "dead_enemies")

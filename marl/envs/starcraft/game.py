@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field, field_validator
 
+from marl.common.errors import RunError, UserError
 from marl.envs.outside.options import WorkerOptions, construct, package_versions
 from marl.envs.starcraft.installation import import_problem
 from marl.envs.workers import START_SECONDS, pulse
-from marl.errors import RunError, UserError
 
 _CLASSES = {"smac": "StarCraft2Env", "smacv2": "StarCraftCapabilityEnvWrapper"}
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from marl.common.errors import UserError, unknown
 from marl.envs.base import BatchedEnv
 from marl.envs.battle.maps import map_data
 from marl.envs.starcraft.env import Scenario, StarCraftEnv
 from marl.envs.starcraft.game import GameOptions
-from marl.errors import UserError, unknown
 
 
 def names() -> list[str]:

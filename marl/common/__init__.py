@@ -1,0 +1,1 @@
+"""What everything needs. Nothing here imports torch."""

@@ -1,0 +1,76 @@
+"""Loading a class or function from a user's file or module, named as `FILE_OR_MODULE:NAME`."""
+
+import hashlib
+import importlib.util
+import sys
+import traceback
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from marl.common.errors import UserError, unknown
+
+RELOCATED: dict[str, str] = {}
+"""On a cluster's node: where the copy of each plug-in file lies, by the name that users gave."""
+
+
+def split_reference(reference: str) -> tuple[str, str]:
+    """Split at the last colon, so that a Windows drive letter stays in the path."""
+    source, _, name = reference.rpartition(":")
+    if not source or not name.isidentifier():
+        raise UserError(f"'py:{reference}' must have the form py:FILE_OR_MODULE:NAME.")
+    return source, name
+
+
+def is_file(source: str) -> bool:
+    """Whether `source` names a file rather than an importable module."""
+    return source.endswith(".py") or "/" in source or "\\" in source
+
+
+def load_object(reference: str) -> Any:
+    """Return the object that `reference` names."""
+    source, name = split_reference(reference)
+    try:
+        module = (
+            _load_file(Path(RELOCATED.get(source, source)))
+            if is_file(source)
+            else _load_module(source)
+        )
+    except UserError:
+        raise
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.line][1:]
+        where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if len(frames) > 1 else ""
+        raise UserError(f"Cannot import {source}: {error!r}{where}") from error
+    if not hasattr(module, name):
+        names = [key for key, value in vars(module).items() if callable(value)]
+        raise unknown(f"name in {source}:", name, names)
+    return getattr(module, name)
+
+
+def _load_module(name: str) -> ModuleType:
+    # The `marl` command, unlike `python -m`, does not search the working directory.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    return import_module(name)
+
+
+def _load_file(path: Path) -> ModuleType:
+    path = path.expanduser().resolve()
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.")
+    source = path.read_bytes()
+    name = "marl_plugin_" + hashlib.sha256(bytes(path) + source).hexdigest()[:12]
+    if name not in sys.modules:
+        module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None))
+        module.__file__ = str(path)
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # the file may import its neighbours
+        sys.modules[name] = module
+        try:
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,1 @@
+"""Episodes, batches and replay."""

@@ -1,0 +1,1 @@
+"""Compiled forms of the networks' layers, for the CPU."""

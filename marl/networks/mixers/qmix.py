@@ -1,0 +1,44 @@
+"""QMIX: a two-layer network whose non-negative weights are generated from the state."""
+
+from typing import Literal
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from marl.common.settings import Config
+from marl.common.spec import EnvSpec
+from marl.networks.layers import Linear
+from marl.networks.mixers.base import MixerContext
+
+
+class QMIXConfig(Config):
+    embed: int = Field(32, gt=0, le=1024, description="Width of the mixing layer.")
+    hypernet_hidden: int = Field(64, gt=0, le=4096, description="Width of the weight generators.")
+    hypernet_layers: Literal[1, 2] = Field(2, description="Depth of the weight generators.")
+
+
+class QMIX(nn.Module):
+    def __init__(self, config: QMIXConfig, spec: EnvSpec) -> None:
+        super().__init__()
+
+        def two_layers(hidden: int, outputs: int) -> nn.Module:
+            first = Linear(spec.state_dim, hidden)
+            return nn.Sequential(first, nn.ReLU(inplace=True), Linear(hidden, outputs))
+
+        def generator(outputs: int) -> nn.Module:
+            if config.hypernet_layers == 1:
+                return Linear(spec.state_dim, outputs)
+            return two_layers(config.hypernet_hidden, outputs)
+
+        self.first_weights = generator(spec.n_agents * config.embed)
+        self.first_bias = Linear(spec.state_dim, config.embed)
+        self.second_weights = generator(config.embed)
+        self.state_value = two_layers(config.embed, 1)
+
+    def forward(self, q: Tensor, context: MixerContext) -> Tensor:
+        """Mix q [B, T, N] under context.state [B, T, S] into [B, T]."""
+        state = context.state.flatten(0, -2)
+        weights = self.first_weights(state).abs().view(len(state), q.shape[-1], -1)
+        mixed = (q.flatten(0, -2)[..., None] * weights).sum(dim=1) + self.first_bias(state)
+        team = (nn.functional.elu(mixed) * self.second_weights(state).abs()).sum(dim=-1)
+        return (team + self.state_value(state)[:, 0]).view(q.shape[:-1])

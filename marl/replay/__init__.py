@@ -1,1 +1,0 @@
-"""Replay of past episodes."""

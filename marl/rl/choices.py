@@ -1,0 +1,24 @@
+"""Discrete choices under a mask of available actions."""
+
+import torch
+from torch import Tensor
+
+from marl.common.spec import ActionSpec
+
+
+def masked(values: Tensor, avail: Tensor) -> Tensor:
+    """Make unavailable actions lose every comparison, whatever the others' values."""
+    return values.where(avail, -torch.inf)
+
+
+def best_choices(values: Tensor, avail: Tensor, spec: ActionSpec) -> Tensor:
+    """Return the available choices of highest value: [..., A] to [..., *spec.shape]."""
+    values = masked(values, avail)
+    if spec.kind == "discrete":
+        return values.argmax(dim=-1)
+    return torch.stack([head.argmax(dim=-1) for head in values.split(spec.choices, -1)], dim=-1)
+
+
+def chosen(q: Tensor, actions: Tensor) -> Tensor:
+    """Pick each agent's utility: q [..., N, A] and actions [..., N] give [..., N]."""
+    return q.gather(-1, actions[..., None])[..., 0]

@@ -1,0 +1,70 @@
+"""The random policies that PPO plays and differentiates, given the agent network's outputs.
+
+Each can recover an action's probability from the action as the environment received it, so
+a rollout needs nothing beyond its `Episodes`.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from marl.common.spec import ActionSpec
+from marl.data.batch import encode_actions, to_tensor
+from marl.rl.choices import best_choices
+from marl.rl.sampling import entropy, log_softmax
+
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+# Clipping hides further noise from the task, so the entropy bonus would raise it for ever.
+STD_RANGE = (0.01, 2.0)
+
+
+class Choices(nn.Module):
+    """An independent softmax over the available options of each discrete choice."""
+
+    def __init__(self, spec: ActionSpec) -> None:
+        super().__init__()
+        self.spec = spec
+
+    def sample(self, outputs: Tensor, avail: Tensor, rng: np.random.Generator) -> Tensor:
+        """Draw actions [..., *spec.shape] from logits [..., A]."""
+        noise = to_tensor(rng.gumbel(size=outputs.shape).astype(np.float32), outputs.device)
+        return best_choices(outputs + noise, avail, self.spec)
+
+    def forward(self, outputs: Tensor, avail: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-probability [...] of `actions`, and the entropy [...]."""
+        log_probs = log_softmax(outputs, avail, self.spec)
+        taken = encode_actions(actions, self.spec).bool()
+        return log_probs.where(taken, 0.0).sum(dim=-1), entropy(log_probs, avail)
+
+
+class ClippedGaussian(nn.Module):
+    """clip(tanh(output) + noise, -1, 1), with one learned deviation per action dimension.
+
+    Every draw beyond a bound becomes the same action, so that action's probability is the
+    Gaussian's whole tail. The ratios are then exact for what the environment was given.
+    """
+
+    def __init__(self, spec: ActionSpec, std: float) -> None:
+        super().__init__()
+        self.log_std = nn.Parameter(torch.full((spec.width,), math.log(std)))
+
+    def sample(self, outputs: Tensor, avail: Tensor, rng: np.random.Generator) -> Tensor:
+        """Draw actions [..., A], which are zero in padded dimensions."""
+        noise = to_tensor(rng.standard_normal(outputs.shape, np.float32), outputs.device)
+        return (outputs.tanh() + self.log_std.exp() * noise).clamp(-1, 1) * avail
+
+    def forward(self, outputs: Tensor, avail: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-probability [...] of `actions`, and the unclipped noise's entropy."""
+        z = (actions - outputs.tanh()) / self.log_std.exp()
+        inside = -0.5 * z.square() - self.log_std - LOG_ROOT_TWO_PI
+        tail = torch.special.log_ndtr(-z * actions.sign())
+        log_probs = torch.where(actions.abs() < 1, inside, tail)
+        entropies = self.log_std + 0.5 + LOG_ROOT_TWO_PI
+        return log_probs.where(avail, 0.0).sum(dim=-1), (entropies * avail).sum(dim=-1)
+
+    @torch.no_grad()
+    def keep_in_range(self) -> None:
+        """Call after a gradient step. A clamp in `forward` would leave no gradient to return by."""
+        self.log_std.clamp_(*map(math.log, STD_RANGE))

@@ -1,0 +1,141 @@
+"""Keeping a run's folder up to date while it trains."""
+
+import time
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+import marl
+from marl.common.files import write_atomic
+from marl.envs import describe_env
+from marl.runs.continuing import check_same_run
+from marl.runs.plan import Plan
+from marl.store.checkpoint import Checkpoint
+from marl.store.folder import RunFolder
+from marl.store.policies import Origin, save_policy
+from marl.store.storage import FORMAT
+from marl.training.history import rolling_mean
+from marl.training.runner import Runner
+
+
+class Chore:
+    """Work that is repeated only as often as keeps it to a small share of the run's time."""
+
+    def __init__(self, work: Callable[[], None], pause: float, share: float = 0.02) -> None:
+        self.work, self.pause, self.share = work, pause, share
+        self.due = time.monotonic() + pause
+
+    def do_if_due(self) -> None:
+        if (start := time.monotonic()) >= self.due:
+            self.work()
+            end = time.monotonic()
+            self.due = end + max(self.pause, min(30.0, (end - start) * (1 / self.share - 1)))
+
+
+class Recorder:
+    """The checkpoint is the truth. Every other output can be rewritten from it."""
+
+    def __init__(self, plan: Plan, runner: Runner) -> None:
+        self.plan, self.runner = plan, runner
+        self.settings = plan.settings()
+        self.folder = RunFolder(plan.out)
+        self.checkpoint = Checkpoint(self.folder.checkpoint)
+        self.saved_steps = 0
+        self._rows_written = self._rows_drawn = 0
+        self._chores = [
+            Chore(self.save, plan.run.checkpoint_seconds, share=1),
+            Chore(self._write_new_results, 0),
+            Chore(self._draw_new_curves, 10),
+        ]
+
+    def restore(self) -> None:
+        state = self.checkpoint.load(self.runner.algorithm.replay)
+        # config.yaml may have been edited, or the checkpoint copied from another run.
+        check_same_run(state["settings"], self.plan)
+        self.runner.load_state_dict(state["runner"])
+        self.saved_steps = self.runner.steps
+
+    def begin(self) -> None:
+        self.folder.remove_partial_files()
+        self.folder.write_settings(self.settings)
+        self.save()
+
+    def keep_up(self) -> None:
+        for chore in self._chores:
+            chore.do_if_due()
+
+    def save(self, status: str = "running") -> None:
+        runner = self.runner
+        state = {"settings": self.settings, "runner": runner.state_dict()}
+        self.checkpoint.save(state, runner.algorithm.replay)
+        self.saved_steps = runner.steps
+        weights = runner.algorithm.policy.state_dict()
+        # Nothing rewrites a finished run's outputs, so they must outlast a power cut.
+        durable = status == "finished"
+        self._write_policy(self.folder.final_policy, weights, runner.steps, durable)
+        self._write_results(durable)
+        if status != "running":
+            self._draw_new_curves()
+        self.write_record(status)
+
+    def write_record(self, status: str, **details: Any) -> None:
+        plan, runner = self.plan, self.runner
+        record = {
+            "format": FORMAT,
+            "status": status,
+            **details,
+            "env": plan.env_name,
+            "alg": plan.alg,
+            "seed": plan.run.seed,
+            "steps": self.saved_steps,
+            "changed": dict(plan.changed),
+            "best_steps": runner.best.get("steps"),
+            "confirmation": runner.confirmation or None,
+            "milestones": runner.history.milestones,
+            "discarded_episodes": runner.collector.discarded + runner.evaluator.discarded,
+            "versions": self.versions(),
+            "device": runner.algorithm.device.type,
+            "threads": plan.run.threads,
+            "notes": list(runner.collector.env.notes),
+            "spec": plan.spec.to_dict(),
+        }
+        self.folder.write_record(record)
+
+    def versions(self) -> dict[str, str]:
+        own = {"marl": marl.__version__, "python": python_version()}
+        libraries = {name: version(name) for name in ("torch", "numpy", "numba")}
+        users = (self.runner.collector.env, self.runner.evaluator.env, self.runner.algorithm)
+        return own | libraries | {k: v for user in users for k, v in user.versions.items()}
+
+    def _write_new_results(self) -> None:
+        if len(self.runner.history.rows) > self._rows_written:
+            self._write_results()
+
+    def _write_results(self, durable: bool = False) -> None:
+        runner = self.runner
+        if runner.history.rows:
+            best = runner.best
+            self._write_policy(self.folder.best_policy, best["weights"], best["steps"], durable)
+            runner.history.write(self.folder.path, durable)
+            self._rows_written = len(runner.history.rows)
+
+    def _write_policy(
+        self, path: Path, weights: Mapping[str, Any], steps: int, durable: bool
+    ) -> None:
+        options = dict(self.settings["env"])
+        origin = Origin(options.pop("name"), options)
+        policy = self.runner.algorithm.policy
+        save_policy(path, policy, weights, origin, steps, durable)
+
+    def _draw_new_curves(self) -> None:
+        plan, history = self.plan, self.runner.history
+        if len(history.rows) > self._rows_drawn:
+            from marl.analysis.run_plot import draw_run  # matplotlib is slow to import
+
+            title = f"{plan.alg} on {describe_env(plan.env_name)}, seed {plan.run.seed}"
+            rolling = rolling_mean(history.train_scores)
+            image = draw_run(title, history.rows, history.returns, rolling, plan.spec.milestones)
+            write_atomic(self.folder.path / "curves.png", image)
+            self._rows_drawn = len(history.rows)

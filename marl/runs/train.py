@@ -1,0 +1,205 @@
+"""`marl.train`: start or continue a run."""
+
+import errno
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marl.common.errors import RunError, UserError
+from marl.envs import EnvName, describe_env
+from marl.runs.continuing import check_continues
+from marl.runs.plan import Plan
+from marl.runs.planning import plan_run
+from marl.runs.recorder import Recorder
+from marl.store.folder import RunFolder
+from marl.store.policies import load_policy
+from marl.training.collect import Collector
+from marl.training.loggers import make_loggers
+from marl.training.process import (
+    Interrupted,
+    Signals,
+    choose_device,
+    isolated_torch,
+    keep_freed_memory,
+)
+from marl.training.progress import Observer, console_observer, describe
+from marl.training.runner import Runner
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """A finished run."""
+
+    path: Path
+    steps: int
+    win_rate: float | None
+    """At the last evaluation; None if the task has no wins."""
+    mean_return: float
+    reached_target: bool
+    evaluate_itr: np.ndarray
+    win_rates: np.ndarray | None
+    episodes_rewards: np.ndarray
+
+    def __fspath__(self) -> str:
+        """A result may stand for its folder, as in `marl.evaluate(result)`."""
+        return str(self.path)
+
+
+def train(
+    env: EnvName | None = None,
+    alg: str | None = None,
+    *,
+    seed: int | None = None,
+    steps: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    preset: str | None = None,
+    config: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    her: int | None = None,
+    stop_at_win_rate: float | None = None,
+    stop_at_return: float | None = None,
+    threads: int | None = None,
+    device: str | None = None,
+    init_from: str | os.PathLike[str] | None = None,
+    quiet: bool = False,
+) -> TrainResult:
+    """Train `alg` on `env`, or continue that run if its folder exists.
+
+    The arguments are the options of `marl train`. `settings` stands for `--set`, as in
+    `{"lr": 1e-3, "env.size": 6}`, and `env` may also be a function that builds an environment.
+    """
+    named = {
+        "env.name": env,  # not "env", which would replace a section of options in `settings`
+        "alg": alg,
+        "seed": seed,
+        "steps": steps,
+        "preset": preset,
+        "her": her,
+        "stop_at_win_rate": stop_at_win_rate,
+        "stop_at_return": stop_at_return,
+        "threads": threads,
+        "device": device,
+        "init_from": None if init_from is None else os.fspath(init_from),
+    }
+    if env is not None and (settings or {}).get("env.name", env) != env:
+        raise UserError(
+            "env.name is the environment itself, which is already given. "
+            "To pass `name` to a constructor, write env.kwargs.name."
+        )
+    given = {key: value for key, value in named.items() if value is not None}
+    plan = plan_run({**(settings or {}), **given}, config, out)
+    return execute(plan, [] if quiet else [console_observer(plan.run.steps)])
+
+
+def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
+    """Carry out a plan. Ctrl-C and SIGTERM save the run and then take their usual course."""
+    folder, signals = RunFolder(plan.out), Signals()
+    observers = [*observers, *make_loggers(plan.run, plan.out, plan.settings())]
+
+    def say(message: str) -> None:
+        for observer in observers:
+            observer.say(message)
+
+    keep_freed_memory()
+    with signals.deferred(), isolated_torch(plan.run.threads), ExitStack() as stack:
+        for observer in observers:
+            stack.callback(observer.close)
+        envs = [stack.enter_context(plan.make_env()) for _ in ("collection", "evaluation")]
+        algorithm = plan.make_algorithm(envs[0].task, choose_device(plan.run.device))
+        collector, evaluator = (Collector(env, signals.check) for env in envs)
+        runner = Runner(plan.run, algorithm, collector, evaluator, observers)
+        recorder = Recorder(plan, runner)
+        if plan.run.init_from and not folder.has_checkpoint:
+            algorithm.adopt(load_policy(plan.run.init_from, plan.spec))
+
+        stack.enter_context(folder.locked())
+        check_continues(plan)  # again, now that no one else writes
+        say(f"{plan.alg} on {describe_env(plan.env_name)}, preset {plan.preset}, in {plan.out}")
+        if plan.lacking:
+            say(f"The recorded config lacks {', '.join(plan.lacking)}, so base values apply.")
+        if plan.config.lr_final_share < 1 and plan.run.schedule_steps != plan.run.steps:
+            say(
+                f"The learning rate decays over schedule_steps={plan.run.schedule_steps:,}, "
+                f"not over this run's {plan.run.steps:,} steps."
+            )
+        for env in envs:
+            env.keep_files_in(plan.out)
+        for note in envs[0].notes:
+            say(note)
+        if folder.has_checkpoint:
+            recorder.restore()
+            if (
+                folder.stored_record().get("status") == "finished"
+                and runner.steps >= plan.run.steps
+            ):
+                say(f"Already finished, at step {runner.steps:,}. A larger --steps extends it.")
+                if changes := _drift(recorder):
+                    say(f"Since it ran, {changes}. Choose another --out to train afresh.")
+                return _result(plan, runner)
+            say(f"Continuing from step {runner.steps:,}.")
+            if changes := _drift(recorder):
+                say(f"It may differ from an unbroken run: {changes}.")
+
+        try:
+            status = "interrupted"
+            recorder.begin()
+            with suppress(Interrupted):
+                runner.run(recorder.keep_up)
+                status = "finished"
+            recorder.save(status)
+        except Exception as error:
+            raise _failure(error, recorder) from error.__cause__
+        if status == "interrupted":
+            say(f"Saved at step {runner.steps:,}. Repeat the command to continue.")
+        else:
+            result = _result(plan, runner)
+            ending = "Reached the target" if result.reached_target else "Finished"
+            say(f"{ending} at step {runner.steps:,}: {describe(runner.history.rows[-1])}")
+    return result
+
+
+def _drift(recorder: Recorder) -> str:
+    """Say what has changed under the run, since then it is no longer exactly reproducible."""
+    record = recorder.folder.stored_record()
+    before = {**record.get("versions", {}), **{k: record.get(k) for k in ("device", "threads")}}
+    now = {"device": recorder.runner.algorithm.device.type, "threads": recorder.plan.run.threads}
+    changes = [
+        f"{key} was {before[key]} and is {value}"
+        for key, value in (recorder.versions() | now).items()
+        if before.get(key) not in (None, value)
+    ]
+    return ", ".join(changes)
+
+
+def _failure(error: Exception, recorder: Recorder) -> Exception:
+    """Mark the run as failed, leaving the checkpoint alone, and return the error to raise."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        error = RunError(
+            f"The disk that holds {recorder.folder.path} is full ({error.strerror}). "
+            "Free some space and repeat the command."
+        )
+    if recorder.folder.has_checkpoint:
+        with suppress(OSError):
+            recorder.write_record("failed", error=str(error))
+        if isinstance(error, RunError):
+            return RunError(f"{error}\nThe checkpoint from step {recorder.saved_steps:,} is kept.")
+    return error
+
+
+def _result(plan: Plan, runner: Runner) -> TrainResult:
+    last, arrays = runner.history.rows[-1], runner.history.arrays()
+    return TrainResult(
+        path=plan.out,
+        steps=runner.steps,
+        win_rate=last.get("eval_win_rate"),
+        mean_return=last["eval_return"],
+        reached_target=runner.reached_target(),
+        evaluate_itr=arrays["evaluate_itr"],
+        win_rates=arrays.get("win_rates"),
+        episodes_rewards=arrays["episodes_rewards"],
+    )

@@ -1,0 +1,144 @@
+"""Policy files: saving, finding and loading them, and checking that one fits a task."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from marl.common.errors import UserError
+from marl.common.settings import merged
+from marl.common.spec import EnvSpec
+from marl.envs import make_env
+from marl.networks.agent import AgentNetwork, NetworkConfig
+from marl.networks.policy import Policy
+from marl.store.folder import RunFolder
+from marl.store.pymarl_agents import read_pymarl_agent
+from marl.store.storage import read_state, write_state
+
+PYMARL_SUFFIXES = (".th", ".pt", ".pth")
+MAX_BYTES = 2 * 2**30
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The environment that a policy was trained in."""
+
+    env: str
+    options: Mapping[str, Any]
+
+
+def save_policy(
+    path: Path,
+    policy: Policy,
+    weights: Mapping[str, Any],
+    origin: Origin,
+    steps: int,
+    durable: bool = False,
+) -> None:
+    """Save `weights`, a state of `policy`, with all that is needed to rebuild it."""
+    content = {
+        "kind": "policy",
+        "env": {"name": origin.env, **origin.options},
+        "steps": steps,
+        "spec": policy.spec.to_dict(),
+        "network": policy.network.config.model_dump(),
+        "n_outputs": policy.network.n_outputs,
+        "squash": policy.squash,
+        "weights": weights,
+    }
+    write_state(path, content, durable)
+
+
+def load_policy(path: str | os.PathLike[str], env: str | EnvSpec | None = None) -> Policy:
+    """Load a run folder's best policy, a policy file, or a PyMARL or EPyMARL `agent.th`.
+
+    With `env`, such as "battle:3m", a policy that cannot play that task is refused. An `agent.th`
+    does not record its task, and so needs it.
+    """
+    file = _policy_file(path)
+    if isinstance(env, str):
+        with make_env(env) as made:
+            env = made.spec
+    if file.suffix in PYMARL_SUFFIXES:
+        if env is None:
+            raise UserError(f"{file} does not say which task it plays. Name it: --env battle:MAP.")
+        return read_pymarl_agent(file, env)
+    content = _read(file)
+    try:  # whatever was added since the file was written takes its default
+        spec, config = EnvSpec.from_dict(content["spec"]), NetworkConfig(**content["network"])
+    except (TypeError, ValueError):
+        raise UserError(f"{file} is from a newer marl. Upgrade to read it.") from None
+    if env is not None:
+        # Where the file is silent, the task has no reason to differ.
+        trained = EnvSpec.from_dict(merged(env.to_dict(), content["spec"]))
+        if problem := _misfit(trained, config, env):
+            raise UserError(f"{os.fspath(path)} was trained on {content['env']['name']} {problem}.")
+    with torch.random.fork_rng(devices=[]):
+        policy = Policy(AgentNetwork(config, spec, content["n_outputs"]), content["squash"])
+    policy.load_state_dict(content["weights"])
+    return policy.requires_grad_(False)
+
+
+def policy_origin(path: str | os.PathLike[str]) -> Origin | None:
+    """Return where the policy was trained, if its file says."""
+    file = _policy_file(path)
+    if file.suffix in PYMARL_SUFFIXES:
+        return None
+    options = dict(_read(file)["env"])
+    return Origin(options.pop("name"), options)
+
+
+def _policy_file(path: str | os.PathLike[str]) -> Path:
+    path = Path(path).expanduser()
+    if path.is_dir():
+        folder = RunFolder(path)
+        for file in (folder.best_policy, path / "agent.th"):
+            if file.is_file():
+                return file
+        if folder.config.is_file() and folder.has_results and not folder.has_checkpoint:
+            raise UserError(f"{path} holds results but no policy. {folder.how_to_repeat}")
+        raise UserError(f"{path} holds no policy. A run folder has best.safetensors in it.")
+    if not path.is_file():
+        raise UserError(
+            f"There is no policy {str(path)!r}. Give a run folder, a .safetensors policy or a "
+            "PyMARL agent.th. 'random' and 'heuristic' can only be evaluated or watched."
+        )
+    return path
+
+
+def _misfit(trained: EnvSpec, config: NetworkConfig, task: EnvSpec) -> str | None:
+    """Say why a network that was trained for one spec cannot play another."""
+
+    def describe(spec: EnvSpec) -> str:
+        image = f" of shape {spec.image}" if spec.image else ""
+        choices = f" {spec.actions.choices}" if len(spec.actions.choices) > 1 else ""
+        return (
+            f"{spec.n_agents} agents, {spec.obs_dim} observations{image} and "
+            f"{spec.n_actions} {spec.actions.kind} actions{choices}"
+        )
+
+    if describe(trained) != describe(task) or trained.actions != task.actions:
+        return f"with {describe(trained)}, but this task has {describe(task)}"
+    if (config.sort_units or config.score_targets) and trained.targets != task.targets:
+        return "with other kinds of unit, and would misread this task's observations"
+    if config.sharing == "role" and _roles(trained) != _roles(task):
+        return f"for the roles {_roles(trained)}, but this task has {_roles(task)}"
+    return None
+
+
+def _roles(spec: EnvSpec) -> tuple[int, ...]:
+    return spec.roles or (0,) * spec.n_agents
+
+
+def _read(file: Path) -> dict[str, Any]:
+    if file.stat().st_size > MAX_BYTES:
+        raise UserError(
+            f"{file} is larger than the limit of {MAX_BYTES // 2**30} GiB for a policy."
+        )
+    content = read_state(file)
+    if content.get("kind") != "policy":
+        raise UserError(f"{file} is not a policy. Use its run's folder, or best.safetensors.")
+    return content

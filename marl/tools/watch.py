@@ -1,0 +1,124 @@
+"""`marl watch`: record episodes as a GIF and a trajectory, or replay a trajectory."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from marl.common.errors import UserError
+from marl.common.files import check_output, write_atomic
+from marl.common.settings import Config, validate
+from marl.envs import make_env
+from marl.envs.base import BatchedEnv
+from marl.networks.policy import Actor
+from marl.store.trajectory import MAX_EPISODES, Diverged, Episode, ReplayActor, Trajectory
+from marl.tools.evaluate import open_match
+from marl.tools.film import Film
+from marl.training.collect import Collector
+from marl.training.process import isolated_torch
+
+
+class _Options(Config):
+    episodes: int = Field(1, gt=0, le=MAX_EPISODES)
+    fps: float = Field(ge=0.1, le=50)
+
+
+def trajectory_path(gif: Path) -> Path:
+    return gif.with_suffix(".trajectory.json")
+
+
+def record(
+    policy: str,
+    out: Path,
+    env: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    episodes: int = 1,
+    seed: int = 0,
+    fps: float = 10,
+) -> list[Episode]:
+    """Play `policy` as `marl evaluate` would. Write the GIF `out`, and the trajectory beside it."""
+    validate(_Options, {"episodes": episodes, "fps": fps})
+    check_output(out, ".gif")
+    with open_match(policy, env, settings, episodes, seed) as match:
+        camera = _Camera(match.env)
+        played = [camera.shoot(match.actor, int(each)) for each in match.seeds]
+        trajectory = Trajectory(
+            format=1,
+            env=match.env_name,
+            options=dict(match.env.options),
+            versions=dict(match.env.versions),
+            heuristic=policy == "heuristic",
+            episodes=played,
+        )
+    camera.save(out, fps)
+    trajectory.save(trajectory_path(out))
+    return played
+
+
+def replay(path: Path, out: Path, fps: float = 10) -> list[Episode]:
+    """Draw a saved trajectory again, without its policy. Any difference is an error."""
+    validate(_Options, {"fps": fps})
+    check_output(out, ".gif")
+    trajectory = Trajectory.load(path)
+    with isolated_torch(1), make_env(trajectory.env, trajectory.options) as env:
+        if trajectory.heuristic:
+            env.use_heuristic()
+        camera = _Camera(env)
+        for number, episode in enumerate(trajectory.episodes, start=1):
+            try:
+                if camera.shoot(ReplayActor(episode, env.spec), episode.seed) != episode:
+                    raise Diverged
+            except Diverged:
+                versions = f" It had {trajectory.versions} and now has {dict(env.versions)}."
+                hint = versions if trajectory.versions != env.versions else ""
+                raise UserError(
+                    f"Episode {number} of {path} does not replay as recorded: the file or "
+                    f"{trajectory.env} has changed.{hint}"
+                ) from None
+    camera.save(out, fps)
+    return trajectory.episodes
+
+
+class _Camera:
+    """Plays one episode at a time, drawing as it goes."""
+
+    def __init__(self, env: BatchedEnv) -> None:
+        env.prepare_rendering()
+        self.env, self.film = env, Film()
+        self.collector = Collector(env, self._draw)
+        self.episodes: list[Episode] = []
+        self.step = self.crashes = 0
+
+    def shoot(self, actor: Actor, seed: int) -> Episode:
+        self.step = 0
+        played = self.collector.play(actor, np.array([seed]))
+        episode = Episode.of(played, seed, self.env.spec)
+        self.film.add(self.env.render(0), len(self.episodes), len(episode.rewards), last=True)
+        self.episodes.append(episode)
+        return episode
+
+    def save(self, out: Path, fps: float) -> None:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_atomic(out, self.film.gif(self._caption, fps))
+
+    def _draw(self) -> None:
+        if self.collector.discarded > self.crashes:  # the episode starts again
+            self.step, self.crashes = 0, self.collector.discarded
+        if self.film.wants(self.step):
+            self.film.add(self.env.render(0), len(self.episodes), self.step)
+        self.step += 1
+
+    def _caption(self, index: int, step: int) -> tuple[str, str]:
+        episode = self.episodes[index]
+        left = f"episode {index + 1}   " * (len(self.episodes) > 1) + f"step {step}"
+        if step == len(episode.rewards):
+            return left, outcome(episode)
+        by_team = self.env.spec.score == "team"
+        return left, f"return {sum(episode.rewards[:step]):.2f}" * by_team
+
+
+def outcome(episode: Episode) -> str:
+    verdict = {True: "won, ", False: "not won, ", None: ""}[episode.won]
+    return f"{verdict}return {episode.score:.2f}"

@@ -1,0 +1,66 @@
+"""Every algorithm on every kind of environment and action space trains, or refuses clearly."""
+
+import numpy as np
+import pytest
+from gymnasium import Env, spaces
+
+import marl
+from marl.algorithms import ALGORITHMS, find_recipe
+from tests.runs.helpers import small_run
+
+
+class Pictures(Env):
+    """One agent that sees an image."""
+
+    observation_space = spaces.Box(0, 255, (10, 12, 3), np.uint8)
+    action_space = spaces.Discrete(3, start=1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.integers(256, size=(10, 12, 3), dtype=np.uint8), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        return self.reset()[0], float(action), False, False, {}
+
+
+SHORT = {"env.time_limit": 6, "env.workers": 0}
+TASKS = {
+    "battle": ("discrete", "battle:terran_2_vs_3", {}),
+    "matrix game": ("discrete", "game:qtran", {}),
+    "goals": ("discrete", "game:rendezvous", {"env.horizon": 6}),
+    "roles": ("discrete", "sport:soccer", {"env.horizon": 6}),
+    "tennis": ("continuous", "sport:tennis", {"env.horizon": 6}),
+    "half field": ("parameterised", "sport:half_field", {"env.horizon": 6, "env.attackers": 2}),
+    "unequal": ("discrete", "pettingzoo:mpe2.simple_speaker_listener_v4", SHORT),
+    "unequal boxes": (
+        "continuous",
+        "pettingzoo:mpe2.simple_speaker_listener_v4",
+        SHORT | {"env.continuous_actions": True},
+    ),
+    "one agent": ("continuous", "gym:Pendulum-v1", SHORT),
+    "messages": ("multi_discrete", "gym:rware:rware-tiny-2ag-v2", SHORT | {"env.msg_bits": 2}),
+    "vmas": ("discrete", "vmas:navigation", {"env.time_limit": 4, "env.continuous_actions": False}),
+    "images": ("discrete", Pictures, SHORT),
+}
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("alg", ALGORITHMS)
+def test_it_trains_or_names_the_algorithms_that_can(tmp_path, alg, task):
+    kind, env, options = TASKS[task]
+    settings = (
+        options | {"warmup_episodes": 0}
+        if "her" in find_recipe(alg).config.model_fields
+        else options
+    )
+    able = [name for name in ALGORITHMS if kind in find_recipe(name).action_kinds]
+    if alg not in able:
+        with pytest.raises(marl.UserError, match=f"These can: {', '.join(able)}"):
+            small_run(tmp_path, alg, env, 12, settings)
+        return
+
+    result = small_run(tmp_path, alg, env, 12, settings)
+
+    assert np.isfinite(result.episodes_rewards).all()
+    assert "loss" in (tmp_path / "metrics.csv").read_text().partition("\n")[0]
