@@ -28,5 +28,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev.stamp: setup.cfg constraints.txt | $(BIN)/pip
-	$(PIP) -e ".[dev,envs,ray,tensorboard,wandb,onnx]"
+	$(PIP) -e ".[dev,cuda,envs,ray,tensorboard,wandb,onnx]"
 	touch $@ .venv/core.stamp
