@@ -77,6 +77,11 @@ class Algorithm(ABC):
     def __init__(self, config: AlgorithmConfig, task: Task, device: torch.device) -> None:
         self.config, self.task, self.spec, self.device = config, task, task.spec, device
 
+    @property
+    def revisions(self) -> dict[str, str]:
+        """The latest fix that changed what these settings learn. Such runs are never pooled."""
+        return {"learner": "1"}
+
     @abstractmethod
     def explorer(self, progress: Progress, rng: np.random.Generator) -> Actor:
         """Return the actor for one rollout. Playing it must not change the algorithm."""

@@ -23,6 +23,8 @@ class BatchedEnv(ABC):
     """Every `env.` option, defaults included, as plain data that rebuilds this environment."""
     versions: Mapping[str, str] = MappingProxyType({})
     """Versions of whatever defines the task's behaviour, recorded with each run."""
+    revisions: Mapping[str, str] = MappingProxyType({})
+    """Of the task's own rules or code. Results under different revisions are never pooled."""
     notes: tuple[str, ...] = ()
     """Choices made on the user's behalf, shown when a run starts."""
     default_preset: str = "fast"

@@ -64,7 +64,7 @@ class BattleEnv(BatchedEnv):
         config = validate(BattleOptions, options, "env.")
         self.scenario, content = resolve_map(task, config.map)
         self.options = config.model_dump(exclude={"map"}) | ({"map": content} if content else {})
-        self.versions = {"battle": engine.REVISION}
+        self.versions = self.revisions = {"battle": engine.REVISION}
         self.worlds = build_world(self.scenario, config)
         self.spec = build_spec(self.scenario, self.worlds[0])
         self.codec = BattleCodec(self.worlds, self.spec)

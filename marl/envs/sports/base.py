@@ -29,7 +29,7 @@ class Sport(BatchedEnv):
     def __init__(self, config: Config, spec: EnvSpec) -> None:
         self.spec = spec
         self.options = config.model_dump()
-        self.versions = {"sports": RULES_VERSION}
+        self.versions = self.revisions = {"sports": RULES_VERSION}
         self.scripted = False
         self.legal = np.ones((spec.n_agents, spec.n_actions), bool)
 
