@@ -20,6 +20,7 @@ from marl.envs.battle.records import (
     inlined,
     kernel,
     rule,
+    share,
 )
 
 _CENTRE, _PER_PLAYABLE = MAP_SIZE / 2, 1 / 28
@@ -48,7 +49,7 @@ def encode_frames(
 ) -> None:
     """Fill obs [F, N, O], state [F, S], avail and alive from the `wanted` snapshots [F, U]."""
     world = worlds[0]
-    for f in range(len(snapshots)):
+    for f in share(len(snapshots)):
         if not wanted[f]:
             continue
         snapshot = snapshots[f]

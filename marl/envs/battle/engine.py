@@ -7,7 +7,7 @@ import numpy as np
 from marl.envs.battle import combat, enemy, movement, nearby, outcome
 from marl.envs.battle.encode import take_snapshot
 from marl.envs.battle.orders import command_agents
-from marl.envs.battle.records import ENEMY, IDLE, NOBODY, kernel, rule
+from marl.envs.battle.records import ENEMY, IDLE, NOBODY, kernel, rule, share
 from marl.envs.battle.spawn import create_units
 
 REVISION = "3"
@@ -60,7 +60,7 @@ def create_battles(
 ) -> None:
     """Create the units [B, U] that rosters [B, U] ask for."""
     world = worlds[0]
-    for b in range(len(battles)):
+    for b in share(len(battles)):
         create_units(world, battles[b], units[b], rosters[b], templates, offsets)
         enemy.start_script(world, battles[b], units[b])
         battles[b].max_reward = outcome.max_reward(world, units[b])
@@ -82,18 +82,20 @@ def play(
 ) -> None:
     """Play a step of each active battle, or the loop before its first frame if it is new.
 
+    `indexes` is working space: one for all, or one each where battles are played at once.
     endings [B, 3] says terminated, truncated and won; dead [B, 2] counts allies and enemies.
     """
     world = worlds[0]
-    for b in range(len(battles)):
+    for b in share(len(battles)):
         if not active[b]:
             continue
         battle, started = battles[b], battles[b].loop > 0
         if started:
             command_agents(world, units[b], actions[b])
             enemy.note_threats(world, units[b])
-        nearby.rebuild(world, indexes[0], units[b])
-        _run_loops(world, routes, indexes[0], battle, units[b], world.step_mul if started else 1)
+        index = indexes[min(b, len(indexes) - 1)]
+        nearby.rebuild(world, index, units[b])
+        _run_loops(world, routes, index, battle, units[b], world.step_mul if started else 1)
         if started:
             battle.steps += 1
             reward, result, allies, enemies = outcome.judge(world, battle, units[b], snapshots[b])

@@ -108,6 +108,12 @@ def either(_: Any, condition: Any, first: Any, second: Any) -> Any:
 
 
 @inlined
+def share(count: int) -> range:
+    """Which of `count` battles or frames this thread takes. On a GPU, that is one."""
+    return range(count)
+
+
+@inlined
 def target_of(units: np.ndarray, unit: Any) -> Any:
     """The target of a unit that has one. An unsigned index spares the test for a negative one."""
     return units[np.uint16(unit.target)]

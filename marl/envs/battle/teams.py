@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from marl.envs.battle.maps import MAP_SIZE
-from marl.envs.battle.records import kernel, rule, uniform
+from marl.envs.battle.records import kernel, rule, share, uniform
 
 _CENTRE = MAP_SIZE / 2
 _INNER_OFFSET = 2.0  # of the nearest start of a surrounding group, on each axis
@@ -16,7 +16,7 @@ def draw_rosters(
     battles: np.ndarray, rosters: np.ndarray, n_agents: int, odds: np.ndarray, never_alone: int
 ) -> None:
     """Fill rosters [B, U]. `odds` is the cumulative probability of each kind."""
-    for b in range(len(battles)):
+    for b in share(len(battles)):
         battle, roster = battles[b], rosters[b]
         allies, extras = roster[:n_agents], roster[2 * n_agents :]
         _draw_team(battle, allies, odds, never_alone)
