@@ -3,12 +3,17 @@
 import hashlib
 import inspect
 import os
+import pickle
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import caching, serialize
+from platformdirs import user_cache_path
 
 SHARED_SOURCES = (Path(__file__), Path(__file__).parents[1] / "envs" / "splitmix.py")
 """The only files outside a function's own package that its compiled code may depend on."""
@@ -22,12 +27,45 @@ def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
     config: Any = numba.config  # its settings are created at run time
     previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+    compiled: Any = numba.njit(**options)(function)
     try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # nowhere to write: compile in every process instead
-        return numba.njit(**options)(function)
+        with suppress(RuntimeError):  # nowhere to write: compile in every process instead
+            compiled._cache = _Cache(function)  # what `cache=True` does with numba's own
     finally:
         config.CACHE_DIR = previous
+    return compiled
+
+
+class _Checksummed(caching.CompileResultCacheImpl):
+    """Damage inside the machine code would otherwise be run, or crash LLVM."""
+
+    def reduce(self, cres: Any) -> tuple[int, bytes]:
+        data = serialize.dumps(super().reduce(cres))
+        return zlib.crc32(data), data
+
+    def rebuild(self, target_context: Any, payload: tuple[int, bytes]) -> Any:
+        checksum, data = payload
+        if zlib.crc32(data) != checksum:
+            raise ValueError("damaged")
+        return super().rebuild(target_context, pickle.loads(data))
+
+
+class _Cache(caching.FunctionCache):
+    """A cache that can only save time: what cannot be loaded is compiled again."""
+
+    _impl_class = _Checksummed
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # damaged files fail in any way
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # a full disk, or a damaged index that could not be replaced
+            super().save_overload(sig, data)
 
 
 @cache
@@ -40,6 +78,5 @@ def _cache_folder(package: Path) -> Path:
     digest = hashlib.sha256()
     for source in (*sorted(package.glob("*.py")), *sorted(package.glob("*.json")), *SHARED_SOURCES):
         digest.update(source.read_bytes())
-    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    root = os.environ.get("NUMBA_CACHE_DIR") or Path(user_cache, "coop-marl")
+    root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("coop-marl")
     return Path(root, f"{package.name}-{digest.hexdigest()[:16]}")
