@@ -16,7 +16,7 @@ from marl.analysis.grouping import Panel
 from marl.analysis.runs import Run, Skipped
 from marl.analysis.scores import AcrossTasks, across_tasks, group_score
 from marl.common.errors import UserError
-from marl.common.files import check_output, write_atomic
+from marl.common.files import check_output, write_output
 
 if TYPE_CHECKING:
     import pandas
@@ -98,11 +98,7 @@ class Comparison:
         else:
             write = tables.as_markdown if kind == ".md" else tables.as_latex
             data = write(tables.build_tables(self._scores, self._summaries))
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomic(path, data)
-        except OSError as error:
-            raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+        write_output(path, data)
 
     def to_dict(self) -> dict[str, Any]:
         """What `marl compare --json` prints."""

@@ -1,9 +1,12 @@
 """The errors that are shown to users without a traceback, and helpers to word them."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class UserError(ValueError):
@@ -24,6 +27,16 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> UserError:
     if choices and (len(choices) <= 12 or not nearest):
         message += f" Valid: {', '.join(choices.values())}."
     return UserError(message)
+
+
+def write_failure(error: OSError, path: object) -> UserError | RunError:
+    """Return the error to show when `path` could not be written."""
+    if error.errno in DISK_FULL:
+        return RunError(
+            f"The disk that holds {path} is full ({error.strerror}). "
+            "Free some space and repeat the command."
+        )
+    return UserError(f"Cannot write {path}: {error.strerror}.")
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -1,25 +1,39 @@
-"""Reading users' text files within limits, and writing files atomically."""
+"""Reading users' text files within limits, and writing files without losing any."""
 
-import codecs
+import hashlib
+import io
 import json
+import math
 import os
-import re
+import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
+import charset_normalizer
+from ruamel.yaml import YAML, events
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.representer import SafeRepresenter
+from ruamel.yaml.resolver import VersionedResolver
 
-from marl.common.errors import UserError
+from marl.common.errors import UserError, write_failure
 
 MAX_YAML_BYTES = 256 * 2**10
 MAX_YAML_VALUES = 50_000
 MAX_YAML_DEPTH = 20
 MAX_JSON_BYTES = 128 * 2**20
 PARTIAL_SUFFIX = ".partial"
+LEDGER = ".marl-outputs"
+"""Lists the checksum and name of each file that `write_output` has put into its folder."""
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in short files, other code pages would be guesses
+_SWITCHES = {f(word) for word in ("yes", "no", "on", "off") for f in (str, str.title, str.upper)}
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """Return a file's text as editors save it: UTF-8 or UTF-16, with or without a BOM."""
+    """Return a file's text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
     try:
         with open(path, "rb") as file:
             data = file.read(min(max_bytes, 2**20) + 1)
@@ -30,12 +44,13 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     if too_large:
         raise UserError(f"{path} is larger than the limit of {max_bytes // 1024:,} KiB.")
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path} is not UTF-8 text (line {line}). Save it as UTF-8.") from None
+    readings = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not readings:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    # Not `best()`, which takes some valid UTF-8 for Windows-1252.
+    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
 
 
 def read_json(path: Path, max_bytes: int = MAX_JSON_BYTES) -> Any:
@@ -49,41 +64,40 @@ def read_json(path: Path, max_bytes: int = MAX_JSON_BYTES) -> Any:
         raise UserError(f"{path} is not valid JSON: {error}.") from None
 
 
-class _Loader(yaml.SafeLoader):
-    """Safe YAML in which `5e-4` is a number, `010` is ten and a repeated key is an error."""
+class _Resolver(VersionedResolver):
+    """YAML 1.2, except that `no` and `off` are false, and that a date stays text.
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    problem = f"the key {key.value!r} appears twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+    An environment's options have no declared types, and the string "no" would count as true.
+    """
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        if kind is ScalarNode and implicit[0] and value in _SWITCHES:
+            value = "true"
+        tag = super().resolve(kind, value, implicit)
+        return self.DEFAULT_SCALAR_TAG if str(tag).endswith((":timestamp", ":value")) else tag
 
 
-class _Dumper(yaml.SafeDumper):
-    """Quotes every string that `_Loader` would read as something else."""
+class _Representer(SafeRepresenter):
+    """Writes what readers of YAML 1.1 understand too: to them, 1e-05 is text."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
+    def represent_data(self, data: Any) -> Any:
+        node = super().represent_data(data)
+        if isinstance(data, float) and "." not in node.value:
+            node.value = node.value.replace("e", ".0e")
+        elif isinstance(data, str) and data[:1].isdigit():
+            node.style = "'"
+        return node
 
-_TAG = "tag:yaml.org,2002:"
-_INTEGER = re.compile(r"[-+]?\d[\d_]*$")
-_FLOAT = re.compile(
-    r"[-+]?(?:(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?|\.(?:inf|Inf|INF|nan|NaN|NAN))$"
-)
-# YAML 1.1's dates, octals and base-60 numbers only ever misread a setting.
-_Loader.yaml_implicit_resolvers = {
-    first: [rule for rule in rules if not rule[0].endswith(("int", "float", "timestamp"))]
-    for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
-}
-for _kind in (_Loader, _Dumper):
-    _kind.add_implicit_resolver(_TAG + "int", _INTEGER, list("-+0123456789"))
-    _kind.add_implicit_resolver(_TAG + "float", _FLOAT, list("-+0123456789."))
-_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value.replace("_", "")))
+
+def _yaml() -> YAML:
+    """A new one for each text, since a `%YAML` line would change how it reads the next."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver, yaml.Representer = _Resolver, _Representer
+    yaml.default_flow_style = yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    return yaml
 
 
 def _check_extent(text: str, source: str) -> None:
@@ -91,20 +105,20 @@ def _check_extent(text: str, source: str) -> None:
     sizes: dict[str, tuple[int, int]] = {}  # anchor -> (values, depth) that an alias brings in
     open_nodes: list[list[Any]] = []  # anchor, values before it, deepest level inside it
     values = 0
-    for event in yaml.parse(text, Loader=_Loader):
+    for event in _yaml().parse(text):
         depth = len(open_nodes)
-        if isinstance(event, yaml.CollectionStartEvent):
+        if isinstance(event, events.CollectionStartEvent):
             open_nodes.append([event.anchor, values, depth + 1])
             values, depth = values + 1, depth + 1
-        elif isinstance(event, yaml.CollectionEndEvent):
+        elif isinstance(event, events.CollectionEndEvent):
             anchor, before, depth = open_nodes.pop()
             sizes[anchor] = (values - before, depth - len(open_nodes))
-        elif isinstance(event, yaml.AliasEvent):
+        elif isinstance(event, events.AliasEvent):
             if any(node[0] == event.anchor for node in open_nodes):
                 raise UserError(f"{source} has an alias that contains itself.")
             count, height = sizes.get(event.anchor or "", (1, 0))
             values, depth = values + count, depth + height
-        elif isinstance(event, yaml.ScalarEvent):
+        elif isinstance(event, events.ScalarEvent):
             values += 1
         if open_nodes:
             open_nodes[-1][2] = max(open_nodes[-1][2], depth)
@@ -118,13 +132,17 @@ def parse_yaml(text: str, source: str) -> Any:
     """Return the value of YAML text; `source` names it in errors."""
     try:
         _check_extent(text, source)
-        return yaml.load(text, Loader=_Loader)
+        with warnings.catch_warnings(action="ignore"):  # about valid YAML, such as a reused anchor
+            return _yaml().load(text)
     except UserError:
         raise
-    except yaml.MarkedYAMLError as error:
+    except MarkedYAMLError as error:
+        if isinstance(error, DuplicateKeyError):
+            key = error.problem.split('"')[1]
+            error.problem = f"the key {key!r} appears twice"
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(f"{source}{line}: not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
+    except (YAMLError, ValueError, LookupError, AttributeError, TypeError, AssertionError) as error:
         raise UserError(f"{source} is not valid YAML: {error}") from None
 
 
@@ -142,7 +160,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def dump_yaml(content: Any) -> str:
     """Return YAML text that `parse_yaml` reads back unchanged."""
-    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    text = io.StringIO()
+    _yaml().dump(content, text)
+    return text.getvalue()
 
 
 def write_atomic(path: Path, data: bytes | str, durable: bool = False) -> None:
@@ -158,8 +178,11 @@ def write_atomic(path: Path, data: bytes | str, durable: bool = False) -> None:
                 file.flush()
                 os.fsync(file.fileno())
         os.replace(partial, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
     if durable and os.name == "posix":
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -170,8 +193,57 @@ def write_atomic(path: Path, data: bytes | str, durable: bool = False) -> None:
 
 def check_output(path: Path, *suffixes: str) -> None:
     """Raise a UserError, before any work, unless a file of one of these kinds can go at `path`."""
-    if path.suffix.lower() not in suffixes or path.is_dir():
+    if path.suffix.lower() not in suffixes or os.path.isdir(path):
         raise UserError(f"Cannot write {path}: name a file that ends in {', '.join(suffixes)}.")
-    existing = next(folder for folder in path.absolute().parents if folder.exists())
+    check_writable(path.parent)
+    check_replaceable(path)
+
+
+def check_writable(folder: Path) -> None:
+    """Raise a UserError unless `folder` can be written to, or created."""
+    existing = next(filter(os.path.exists, (folder, *folder.absolute().parents)))
     if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise UserError(f"Cannot write {path}: {existing} is not a folder that can be written.")
+        raise UserError(
+            f"Cannot write to {folder}: {existing} is not a folder that can be written."
+        )
+
+
+def is_replaceable(path: Path) -> bool:
+    """Whether nothing would be lost: `path` is absent, empty, or as `write_output` left it."""
+    if not os.path.lexists(path):
+        return True
+    try:
+        if not path.is_file() or not path.stat().st_size:
+            return path.is_file()
+        with open(path, "rb") as file:
+            entry = _ledger_entry(hashlib.file_digest(file, "sha256").hexdigest(), path)
+        return entry in path.with_name(LEDGER).read_bytes()
+    except OSError:
+        return False
+
+
+def check_replaceable(path: Path) -> None:
+    """Raise a UserError if `path` holds something other than our own earlier output."""
+    if not is_replaceable(path):
+        raise UserError(
+            f"{path} exists, and marl has no record of writing it as it is now. "
+            "Move or delete it, or choose another --out."
+        )
+
+
+def write_output(path: Path, data: bytes | str) -> None:
+    """Write a command's result among the user's files, replacing only an earlier result."""
+    check_replaceable(path)
+    data = data.encode() if isinstance(data, str) else data
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # First, and by appending, so that neither a kill nor another process can disown a file.
+        with open(path.with_name(LEDGER), "ab") as ledger:
+            ledger.write(_ledger_entry(hashlib.sha256(data).hexdigest(), path))
+        write_atomic(path, data)
+    except OSError as error:
+        raise write_failure(error, path) from None
+
+
+def _ledger_entry(checksum: str, path: Path) -> bytes:
+    return os.fsencode(f"{checksum}  {path.name}\n")

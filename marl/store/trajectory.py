@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from marl.common.errors import UserError
-from marl.common.files import read_json, write_atomic
+from marl.common.files import read_json, write_output
 from marl.common.settings import Config, validate
 from marl.common.spec import EnvSpec, Step
 from marl.data.episodes import Episodes
@@ -54,7 +54,7 @@ class Trajectory(Config):
     episodes: list[Episode] = Field(min_length=1, max_length=MAX_EPISODES)
 
     def save(self, path: Path) -> None:
-        write_atomic(path, json.dumps(self.model_dump(mode="json")) + "\n")
+        write_output(path, json.dumps(self.model_dump(mode="json")) + "\n")
 
     @classmethod
     def load(cls, path: Path) -> "Trajectory":

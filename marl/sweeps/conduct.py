@@ -1,5 +1,6 @@
 """`marl.sweep`: validate every run, train those that are unfinished, and compare them."""
 
+import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from marl.common.errors import RunError, UserError
-from marl.common.files import check_output
+from marl.common.files import check_writable, is_replaceable
 from marl.common.settings import Config, validate
 from marl.sweeps.board import Board
 from marl.sweeps.cluster import ray_backend
@@ -89,7 +90,7 @@ class Sweep:
             self.root = Path(os.path.abspath(self.root))
         if (self.root / "run.json").is_file():
             raise UserError(f"{self.root} is a single run's folder. Choose another --out.")
-        check_output(self.root / OUTPUTS[0], ".png")
+        check_writable(self.root)
         self.jobs: list[Job] = []
 
     def run(self, quiet: bool = False, train: bool = True) -> None:
@@ -124,9 +125,14 @@ class Sweep:
             return None, []
         comparison, written = compare(folders), []
         for name in OUTPUTS:
+            path = _free_name(self.root / name)
+            if path.name != name:
+                comparison.warnings.append(
+                    f"{self.root / name} is left as it is: marl has no record of writing it."
+                )
             try:
-                comparison.save(self.root / name)
-                written.append(self.root / name)
+                comparison.save(path)
+                written.append(path)
             except UserError as error:  # such as too many tasks for one figure
                 comparison.warnings.append(str(error))
         return comparison, written
@@ -144,6 +150,12 @@ class Sweep:
         if place.ray is None:
             return local_backend(self.root, place.workers)
         return ray_backend(place.ray, self.root, list(self.runs.values()), place.gpus)
+
+
+def _free_name(path: Path) -> Path:
+    """`path`, or a numbered name beside it. A sweep has no option that names its comparison."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(filter(is_replaceable, itertools.chain([path], numbered)))
 
 
 def _as_jobs(runs: Mapping[int, dict[str, Any]], answers: Sequence[Any]) -> list[Job]:

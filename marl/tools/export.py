@@ -12,7 +12,7 @@ import torch
 
 import marl
 from marl.common.errors import RunError, UserError, require
-from marl.common.files import check_output, write_atomic
+from marl.common.files import check_output, write_output
 from marl.networks.policy import Policy
 from marl.store.policies import load_policy, policy_origin
 from marl.tools.evaluate import SCRIPTED
@@ -33,8 +33,7 @@ def export(source: str, out: Path, env: str | None = None) -> Policy:
     about = {"env": origin.env if origin else str(env), "spec": json.dumps(policy.spec.to_dict())}
     with isolated_torch(1):
         model = to_onnx(policy, about)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_atomic(out, model)
+    write_output(out, model)
     return policy
 
 

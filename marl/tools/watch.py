@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from marl.common.errors import UserError
-from marl.common.files import check_output, write_atomic
+from marl.common.files import check_output, check_replaceable, write_output
 from marl.common.settings import Config, validate
 from marl.envs import make_env
 from marl.envs.base import BatchedEnv
@@ -41,6 +41,7 @@ def record(
     """Play `policy` as `marl evaluate` would. Write the GIF `out`, and the trajectory beside it."""
     validate(_Options, {"episodes": episodes, "fps": fps})
     check_output(out, ".gif")
+    check_replaceable(trajectory_path(out))
     with open_match(policy, env, settings, episodes, seed) as match:
         camera = _Camera(match.env)
         played = [camera.shoot(match.actor, int(each)) for each in match.seeds]
@@ -100,8 +101,7 @@ class _Camera:
         return episode
 
     def save(self, out: Path, fps: float) -> None:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        write_atomic(out, self.film.gif(self._caption, fps))
+        write_output(out, self.film.gif(self._caption, fps))
 
     def _draw(self) -> None:
         if self.collector.discarded > self.crashes:  # the episode starts again
