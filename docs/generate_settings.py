@@ -15,7 +15,7 @@ INTRODUCTION = """\
 Generated from the configs by `python docs/generate_settings.py`.
 
 Set any of these with `--set KEY=VALUE`, in a `--config` file, or in `settings={...}` from Python.
-Flags override the file, which overrides the preset, which overrides the base value shown here.
+Flags override the file, which overrides the preset, which overrides the default shown here.
 A run's `config.yaml` holds what it really used. Environment options (`env.KEY`) are on each
 [environment's page](environments.md).
 """
@@ -38,7 +38,7 @@ def rows(model: type[BaseModel], prefix: str = "") -> dict[str, str]:
 
 
 def section(title: str, lines: list[str]) -> str:
-    return "\n".join([f"## {title}\n", "| Key | Base | Meaning |", "|---|---|---|", *lines, ""])
+    return "\n".join([f"## {title}\n", "| Key | Default | Meaning |", "|---|---|---|", *lines, ""])
 
 
 def page() -> str:

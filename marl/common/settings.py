@@ -9,11 +9,7 @@ from marl.common.errors import UserError, unknown
 
 
 class Config(BaseModel):
-    """Frozen settings that reject unknown keys and non-finite numbers.
-
-    A stored run that lacks a setting takes the field's default. So a new field's default must
-    be the behaviour from before it existed, and must never change.
-    """
+    """Frozen settings that reject unknown keys and non-finite numbers."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True

@@ -73,10 +73,7 @@ class TargetLayout:
 
 @dataclass(frozen=True)
 class EnvSpec:
-    """Sizes and abilities of a task, as plain data that is stored with every policy.
-
-    Stored specs lack later fields: add one at the end, with a default that changes nothing.
-    """
+    """Sizes and abilities of a task, as plain data that is stored with every policy."""
 
     n_agents: int
     state_dim: int
@@ -110,7 +107,7 @@ class EnvSpec:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "EnvSpec":
-        """The inverse of `to_dict`, also through JSON. A missing field takes its default."""
+        """The inverse of `to_dict`, also through JSON."""
         fields = _with_tuples(values)
         for name, kind in ("actions", ActionSpec), ("targets", TargetLayout):
             if fields.get(name) is not None:

@@ -1,23 +1,29 @@
 """Whether a command continues the run in a folder, and which values that run keeps.
 
-The run may come from an earlier release, with fewer settings and other presets.
-docs/run-folder.md states the rules.
+The run may have begun under other presets. docs/run-folder.md states the rules.
 """
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from typing import Any
 
 from marl.common.errors import UserError
-from marl.common.settings import flattened, merged
-from marl.envs import make_env
+from marl.common.formats import is_recorded
+from marl.common.settings import flattened
 from marl.runs.plan import Plan
-from marl.runs.request import Request, Settings, plain, with_base_values
+from marl.runs.request import Request, Settings, dumped, plain, validated
 from marl.store.folder import RunFolder
-from marl.training.run_config import ADJUSTABLE, is_recorded
+from marl.training.run_config import ADJUSTABLE
 
 BUDGETS = frozenset({"steps", "confirm_episodes"})
 """The adjustable settings that presets choose, and that a run therefore keeps unless told."""
+
+
+class _NotSet:
+    def __repr__(self) -> str:
+        return "not set"
+
+
+_NOT_SET = _NotSet()
 
 
 def kept_values(folder: RunFolder, request: Request) -> dict[str, Any]:
@@ -32,7 +38,7 @@ def kept_values(folder: RunFolder, request: Request) -> dict[str, Any]:
     if not written_by_a_run or _identity(stored) != (request.env_name, request.alg):
         return {}
     try:
-        values = with_base_values(_own_values(stored), request.recipe)
+        values = dumped(*validated(_own_values(stored), request.recipe))
     except UserError as error:
         raise UserError(f"{folder.config} was edited, or is from a newer marl. {error}") from None
     if (changed := folder.stored_changes()) is None:
@@ -46,9 +52,8 @@ def kept_values(folder: RunFolder, request: Request) -> dict[str, Any]:
 def differences(stored: Settings, plan: Plan) -> dict[str, tuple[Any, Any]]:
     """Return the stored and the planned value of each setting that sets the two runs apart."""
     old, new = flattened(stored), flattened(plan.settings())
-    if _identity(stored) == (plan.env_name, plan.alg):
-        old = _base_values(stored, plan, new.keys() - old.keys() - ADJUSTABLE) | old
-    pairs = {key: (old.get(key), new.get(key)) for key in old | new if key not in ADJUSTABLE}
+    keys = [key for key in old | new if key not in ADJUSTABLE and key != "format"]
+    pairs = {key: (old.get(key, _NOT_SET), new.get(key, _NOT_SET)) for key in keys}
     return {key: (there, here) for key, (there, here) in pairs.items() if there != here}
 
 
@@ -85,23 +90,8 @@ def check_continues(plan: Plan) -> None:
             f"{elsewhere} {folder.how_to_repeat}"
         )
     check_same_run(stored, plan)
-    spec, then = plain(plan.spec.to_dict()), record.get("spec", {})
-    if not isinstance(then, Mapping) or merged(spec, then) != spec:  # later fields do not count
+    if record and record.get("spec") != plain(plan.spec.to_dict()):
         raise UserError(f"The environment has changed since {plan.out} began. {elsewhere}")
-
-
-def _base_values(stored: Settings, plan: Plan, lacking: Collection[str]) -> dict[str, Any]:
-    """What the stored run's settings come to today, as far as is needed to find `lacking`."""
-    values: dict[str, Any] = {}
-    if any(not key.startswith("env.") for key in lacking):
-        with suppress(UserError):  # settings that are not valid will differ anyway
-            values |= with_base_values(_own_values(stored), plan.recipe)
-    if any(key.startswith("env.") for key in lacking):
-        options = _without(stored["env"], {"env.name", *ADJUSTABLE}, "env.")
-        options |= {k: v for k, v in plan.env_options.items() if f"env.{k}" in ADJUSTABLE}
-        with suppress(UserError), make_env(plan.env, options) as env:
-            values["env"] = plain(env.options)
-    return flattened(values)
 
 
 def _identity(stored: Settings) -> tuple[Any, Any]:
@@ -110,7 +100,7 @@ def _identity(stored: Settings) -> tuple[Any, Any]:
 
 
 def _own_values(stored: Settings) -> dict[str, Any]:
-    return _without(stored, {"env", "alg", "preset"})
+    return _without(stored, {"format", "env", "alg", "preset"})
 
 
 def _without(values: Settings, dotted: Collection[str], prefix: str = "") -> dict[str, Any]:

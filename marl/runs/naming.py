@@ -66,18 +66,18 @@ def changed_settings(
     request: Request, defaults: Settings, run: RunConfig, config: AlgorithmConfig
 ) -> dict[str, Any]:
     """The settings that were given, matter, and are not what `defaults` would have made them."""
-    usual = flattened(plain(merged(_base_values(run), _base_values(config), defaults)))
+    usual = flattened(plain(merged(_field_defaults(run), _field_defaults(config), defaults)))
     usual["schedule_steps"] = run.steps
     actual = flattened(dumped(run, config))
     keys = sorted((request.given.keys() & actual.keys()) - ADJUSTABLE)
     return {key: actual[key] for key in keys if actual[key] != usual.get(key)}
 
 
-def _base_values(model: BaseModel) -> dict[str, Any]:
+def _field_defaults(model: BaseModel) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, info in type(model).model_fields.items():
         if isinstance(section := getattr(model, name), BaseModel):
-            values[name] = _base_values(section)
+            values[name] = _field_defaults(section)
         elif not info.is_required() and not info.default_factory:
             values[name] = info.default
     return values

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from marl.algorithms.base import Algorithm, AlgorithmConfig, Recipe
+from marl.common.formats import FORMAT
 from marl.common.spec import EnvSpec, Task
 from marl.envs import EnvName, make_env
 from marl.envs.base import BatchedEnv
@@ -30,15 +31,13 @@ class Plan:
     config: AlgorithmConfig
     changed: Settings
     """What affects the result and differed from the defaults when the run began, by dotted key."""
-    lacking: tuple[str, ...]
-    """The settings that a recorded config left out, and that have their base values."""
     out: Path
     replay_bytes: int = 0
 
     def settings(self) -> dict[str, Any]:
         """The content of config.yaml."""
         env = {"name": self.env_name, **self.env_options}
-        head = {"env": env, "alg": self.alg, "preset": self.preset}
+        head = {"format": FORMAT, "env": env, "alg": self.alg, "preset": self.preset}
         return plain(head | dumped(self.run, self.config))
 
     def make_env(self) -> BatchedEnv:

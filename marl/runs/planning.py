@@ -107,7 +107,6 @@ def _resolved(request: Request, probe: BatchedEnv, folder: RunFolder | None) -> 
         run=run.model_copy(update={"schedule_steps": run.schedule_steps or run.steps}),
         config=config,
         changed=changed,
-        lacking=request.lacking,
         out=folder.path if folder else Path(),
     )
 

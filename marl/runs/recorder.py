@@ -9,13 +9,14 @@ from typing import Any
 
 import marl
 from marl.common.files import write_atomic
+from marl.common.formats import FORMAT, check_fields
+from marl.common.revisions import Revisions, continued
 from marl.envs import describe_env
 from marl.runs.continuing import check_same_run
 from marl.runs.plan import Plan
 from marl.store.checkpoint import Checkpoint
 from marl.store.folder import RunFolder
 from marl.store.policies import Origin, save_policy
-from marl.store.storage import FORMAT
 from marl.training.history import rolling_mean
 from marl.training.runner import Runner
 
@@ -43,6 +44,9 @@ class Recorder:
         self.folder = RunFolder(plan.out)
         self.checkpoint = Checkpoint(self.folder.checkpoint)
         self.saved_steps = 0
+        self.revisions_now = {**runner.collector.env.revisions, **runner.algorithm.revisions}
+        self.revisions_before: Revisions = {}
+        self._restored_steps = 0
         self._rows_written = self._rows_drawn = 0
         self._chores = [
             Chore(self.save, plan.run.checkpoint_seconds, share=1),
@@ -51,11 +55,23 @@ class Recorder:
         ]
 
     def restore(self) -> None:
-        state = self.checkpoint.load(self.runner.algorithm.replay)
+        algorithm = self.runner.algorithm
+        state = self.checkpoint.load(algorithm)
         # config.yaml may have been edited, or the checkpoint copied from another run.
         check_same_run(state["settings"], self.plan)
+        check_fields(state["runner"], self.runner.state_dict(), self.checkpoint.state_file)
+        if algorithm.replay is not None:
+            self.checkpoint.refill(algorithm.replay, state["settings"])
         self.runner.load_state_dict(state["runner"])
-        self.saved_steps = self.runner.steps
+        self.saved_steps = self._restored_steps = self.runner.steps
+        self.revisions_before = self.folder.stored_record().get("revisions", state["revisions"])
+
+    @property
+    def revisions(self) -> dict[str, str]:
+        """Those that the run has trained under. Merely opening it adds none."""
+        if self.revisions_before and self.runner.steps == self._restored_steps:
+            return dict(self.revisions_before)
+        return continued(self.revisions_before, self.revisions_now)
 
     def begin(self) -> None:
         self.folder.remove_partial_files()
@@ -68,7 +84,11 @@ class Recorder:
 
     def save(self, status: str = "running") -> None:
         runner = self.runner
-        state = {"settings": self.settings, "runner": runner.state_dict()}
+        state = {
+            "settings": self.settings,
+            "revisions": self.revisions,
+            "runner": runner.state_dict(),
+        }
         self.checkpoint.save(state, runner.algorithm.replay)
         self.saved_steps = runner.steps
         weights = runner.algorithm.policy.state_dict()
@@ -95,6 +115,7 @@ class Recorder:
             "confirmation": runner.confirmation or None,
             "milestones": runner.history.milestones,
             "discarded_episodes": runner.collector.discarded + runner.evaluator.discarded,
+            "revisions": self.revisions,
             "versions": self.versions(),
             "device": runner.algorithm.device.type,
             "threads": plan.run.threads,
@@ -125,7 +146,7 @@ class Recorder:
         self, path: Path, weights: Mapping[str, Any], steps: int, durable: bool
     ) -> None:
         options = dict(self.settings["env"])
-        origin = Origin(options.pop("name"), options)
+        origin = Origin(options.pop("name"), options, self.revisions)
         policy = self.runner.algorithm.policy
         save_policy(path, policy, weights, origin, steps, durable)
 

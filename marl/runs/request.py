@@ -11,10 +11,11 @@ from marl.algorithms import canonical_name, find_recipe
 from marl.algorithms.base import AlgorithmConfig, Recipe
 from marl.common.errors import UserError, unknown
 from marl.common.files import read_yaml
+from marl.common.formats import is_recorded, upgrade_settings
 from marl.common.settings import flattened, merged, nested, refuse_unknown, validate
 from marl.envs import EnvName
 from marl.runs.factories import name_of
-from marl.training.run_config import RunConfig, is_recorded
+from marl.training.run_config import RunConfig
 
 Settings = Mapping[str, Any]
 
@@ -30,8 +31,6 @@ class Request:
     seed: int
     values: Settings
     """The Runner's and the algorithm's settings."""
-    lacking: tuple[str, ...]
-    """The settings that a recorded config left out. `values` holds their base values."""
 
     @property
     def given(self) -> dict[str, Any]:
@@ -44,8 +43,9 @@ class Request:
 def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> Request:
     """`settings` has dotted or nested keys, and overrides the YAML file `config`."""
     from_file = _with_env_section(read_yaml(Path(config).expanduser())) if config else {}
-    values = merged(from_file, _with_env_section(settings))
-    recorded = is_recorded(values)
+    from_file = upgrade_settings(from_file, config)
+    values = merged(from_file, upgrade_settings(_with_env_section(settings), "The config"))
+    values.pop("format", None)
     if values.get("mixer", {}) is None:  # a heading whose lines are all commented out
         del values["mixer"]
     options = dict(values.pop("env", {}))
@@ -55,7 +55,6 @@ def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> R
         raise UserError("Name an environment, such as --env battle:3m. `marl list` shows them.")
     if not isinstance(alg, str):
         raise UserError("Name an algorithm, such as --alg qmix. `marl list` shows them.")
-    same_alg = from_file.get("alg", alg) in (alg, canonical_name(alg))
     alg = canonical_name(alg)
     recipe = find_recipe(alg)
 
@@ -67,14 +66,10 @@ def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> R
     if is_recorded(from_file) and from_file["preset"] != preset:
         raise UserError(f"{config} sets every value, so the preset {preset} would do nothing.")
 
-    written = flattened(values)
-    if recorded and same_alg:
-        values = with_base_values(values, recipe)
-    lacking = tuple(key for key in flattened(values) if key not in written)
     if values.get("schedule_steps", 0) is None:  # which asks for the default
         del values["schedule_steps"]
     seed = validate(RunConfig, {"seed": values.get("seed", 0)}).seed
-    return Request(env, name_of(env), options, alg, recipe, preset, seed, values, lacking)
+    return Request(env, name_of(env), options, alg, recipe, preset, seed, values)
 
 
 def validated(values: Settings, recipe: Recipe) -> tuple[RunConfig, AlgorithmConfig]:
@@ -86,11 +81,6 @@ def validated(values: Settings, recipe: Recipe) -> tuple[RunConfig, AlgorithmCon
 def dumped(run: RunConfig, config: AlgorithmConfig) -> dict[str, Any]:
     """The inverse of `validated`."""
     return run.model_dump(mode="json") | config.model_dump(mode="json")
-
-
-def with_base_values(values: Settings, recipe: Recipe) -> dict[str, Any]:
-    """Fill in each missing setting with what runs did before it existed: its field's default."""
-    return dumped(*validated(values, recipe))
 
 
 def plain(values: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from marl.common.errors import RunError, UserError
+from marl.common.revisions import describe_changes
 from marl.envs import EnvName, describe_env
 from marl.runs.continuing import check_continues
 from marl.runs.plan import Plan
@@ -120,8 +121,6 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
         stack.enter_context(folder.locked())
         check_continues(plan)  # again, now that no one else writes
         say(f"{plan.alg} on {describe_env(plan.env_name)}, preset {plan.preset}, in {plan.out}")
-        if plan.lacking:
-            say(f"The recorded config lacks {', '.join(plan.lacking)}, so base values apply.")
         if plan.config.lr_final_share < 1 and plan.run.schedule_steps != plan.run.steps:
             say(
                 f"The learning rate decays over schedule_steps={plan.run.schedule_steps:,}, "
@@ -168,10 +167,11 @@ def _drift(recorder: Recorder) -> str:
     record = recorder.folder.stored_record()
     before = {**record.get("versions", {}), **{k: record.get(k) for k in ("device", "threads")}}
     now = {"device": recorder.runner.algorithm.device.type, "threads": recorder.plan.run.threads}
-    changes = [
+    changes = describe_changes(recorder.revisions_before, recorder.revisions_now)
+    changes += [
         f"{key} was {before[key]} and is {value}"
         for key, value in (recorder.versions() | now).items()
-        if before.get(key) not in (None, value)
+        if before.get(key) not in (None, value) and key not in recorder.revisions_now
     ]
     return ", ".join(changes)
 

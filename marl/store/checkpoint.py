@@ -8,8 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
+from marl.algorithms.base import Algorithm
 from marl.common.errors import UserError
+from marl.common.formats import Trained, upgrade_checkpoint, upgrade_replay
 from marl.data.replay import Replay
+from marl.rl.optimiser import Optimiser
 from marl.store.storage import read_state, write_state
 
 PART_BYTES = 32 * 2**20  # writing a part copies it, so this bounds the extra memory
@@ -29,19 +34,25 @@ class Checkpoint:
         for stale in set(self.folder.glob("replay-*")) - {self._path(*part) for part in parts}:
             stale.unlink()
 
-    def load(self, replay: Replay | None) -> dict[str, Any]:
-        """Return the saved state, and refill `replay`."""
+    def load(self, algorithm: Algorithm) -> dict[str, Any]:
+        """Return the saved state of a run of `algorithm`, in today's format."""
+        state = self._read(self.state_file)
+        state = upgrade_checkpoint(state, self.state_file, trained_parameters(algorithm))
+        self._parts = state.pop("replay_parts")
+        return state
+
+    def refill(self, replay: Replay, settings: dict[str, Any]) -> None:
+        """After `load`, put the saved episodes back."""
+        for file in (self._path(*part) for part in self._parts):
+            replay.load_state_dict(upgrade_replay(self._read(file), file, settings))
+
+    def _read(self, file: Path) -> dict[str, Any]:
         try:
-            state = read_state(self.state_file)
-            self._parts = state.pop("replay_parts")
-            if replay is not None:
-                for part in self._parts:
-                    replay.load_state_dict(read_state(self._path(*part)))
+            return read_state(file)
         except UserError as error:
             raise UserError(
                 f"{error} Nothing was changed. Restore the file, or start again in another --out."
             ) from None
-        return state
 
     def _write_parts(self, replay: Replay) -> list[list[int]]:
         parts = [part for part in self._parts if part[1] > replay.oldest]
@@ -54,3 +65,16 @@ class Checkpoint:
 
     def _path(self, start: int, stop: int) -> Path:
         return self.folder / f"replay-{start}-{stop}.safetensors"
+
+
+def trained_parameters(algorithm: Algorithm) -> Trained:
+    """Name each optimiser's parameters by the first of the algorithm's parts that holds them."""
+    parts, names = algorithm.parts(), dict[int, str]()
+    for owner, part in parts.items():
+        for name, parameter in part.named_parameters(owner) if isinstance(part, nn.Module) else ():
+            names.setdefault(id(parameter), name)
+    return {
+        owner: {names[id(parameter)]: tuple(parameter.shape) for parameter in part.parameters}
+        for owner, part in parts.items()
+        if isinstance(part, Optimiser)
+    }

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from marl.common.errors import UserError
 from marl.common.files import PARTIAL_SUFFIX, dump_yaml, read_json, read_yaml, write_atomic
-from marl.store.storage import check_format
+from marl.common.formats import upgrade_record, upgrade_settings
 
 LOCK = ".lock"
 RESULTS = ("run.json", "metrics.csv", "curves.png", "*.npy", "*.safetensors")
@@ -39,15 +39,15 @@ class RunFolder:
         return f"To train the same run again: marl train --config {self.config} --out NEW_FOLDER"
 
     def stored_settings(self) -> dict[str, Any] | None:
-        return read_yaml(self.config) if self.config.is_file() else None
+        if not self.config.is_file():
+            return None
+        return upgrade_settings(read_yaml(self.config), self.config)
 
     def stored_record(self) -> dict[str, Any]:
         """The content of run.json, or nothing before it is first written."""
         if not self.record.is_file():
             return {}
-        record = read_json(self.record, 2**20)
-        check_format(record, self.record)
-        return record
+        return upgrade_record(read_json(self.record, 2**20), self.record)
 
     def stored_changes(self) -> dict[str, Any] | None:
         """The settings in which the run departed from the defaults of its day, if it says."""

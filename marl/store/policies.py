@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from marl.common.errors import UserError
-from marl.common.settings import merged
+from marl.common.formats import check_fields, upgrade_policy
+from marl.common.revisions import Revisions
 from marl.common.spec import EnvSpec
 from marl.envs import make_env
 from marl.networks.agent import AgentNetwork, NetworkConfig
@@ -28,6 +29,7 @@ class Origin:
 
     env: str
     options: Mapping[str, Any]
+    revisions: Revisions = field(default_factory=dict)
 
 
 def save_policy(
@@ -42,6 +44,7 @@ def save_policy(
     content = {
         "kind": "policy",
         "env": {"name": origin.env, **origin.options},
+        "revisions": dict(origin.revisions),
         "steps": steps,
         "spec": policy.spec.to_dict(),
         "network": policy.network.config.model_dump(),
@@ -67,15 +70,14 @@ def load_policy(path: str | os.PathLike[str], env: str | EnvSpec | None = None) 
             raise UserError(f"{file} does not say which task it plays. Name it: --env battle:MAP.")
         return read_pymarl_agent(file, env)
     content = _read(file)
-    try:  # whatever was added since the file was written takes its default
+    try:
         spec, config = EnvSpec.from_dict(content["spec"]), NetworkConfig(**content["network"])
     except (TypeError, ValueError):
         raise UserError(f"{file} is from a newer marl. Upgrade to read it.") from None
-    if env is not None:
-        # Where the file is silent, the task has no reason to differ.
-        trained = EnvSpec.from_dict(merged(env.to_dict(), content["spec"]))
-        if problem := _misfit(trained, config, env):
-            raise UserError(f"{os.fspath(path)} was trained on {content['env']['name']} {problem}.")
+    check_fields(content["spec"], spec.to_dict(), file, "spec.")
+    check_fields(content["network"], config.model_dump(), file)
+    if env is not None and (problem := _misfit(spec, config, env)):
+        raise UserError(f"{os.fspath(path)} was trained on {content['env']['name']} {problem}.")
     with torch.random.fork_rng(devices=[]):
         policy = Policy(AgentNetwork(config, spec, content["n_outputs"]), content["squash"])
     policy.load_state_dict(content["weights"])
@@ -87,8 +89,9 @@ def policy_origin(path: str | os.PathLike[str]) -> Origin | None:
     file = _policy_file(path)
     if file.suffix in PYMARL_SUFFIXES:
         return None
-    options = dict(_read(file)["env"])
-    return Origin(options.pop("name"), options)
+    content = _read(file)
+    options = dict(content["env"])
+    return Origin(options.pop("name"), options, content["revisions"])
 
 
 def _policy_file(path: str | os.PathLike[str]) -> Path:
@@ -141,4 +144,4 @@ def _read(file: Path) -> dict[str, Any]:
     content = read_state(file)
     if content.get("kind") != "policy":
         raise UserError(f"{file} is not a policy. Use its run's folder, or best.safetensors.")
-    return content
+    return upgrade_policy(content, file)

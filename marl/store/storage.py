@@ -13,17 +13,7 @@ from safetensors.numpy import save
 
 from marl.common.errors import UserError
 from marl.common.files import write_atomic
-
-FORMAT = 1
-"""The version of run folders, policies and checkpoints."""
-
-
-def check_format(content: Any, path: Path) -> None:
-    version = content.get("format") if isinstance(content, Mapping) else None
-    if not isinstance(version, int):
-        raise UserError(f"{path} was not written by marl.")
-    if version > FORMAT:
-        raise UserError(f"{path} has format {version}, from a newer marl. Upgrade to read it.")
+from marl.common.formats import FORMAT, format_of
 
 
 def write_state(path: Path, state: Mapping[str, Any], durable: bool = False) -> None:
@@ -49,11 +39,11 @@ def write_state(path: Path, state: Mapping[str, Any], durable: bool = False) -> 
 
 
 def read_state(path: Path) -> dict[str, Any]:
-    """Return what `write_state` saved, or raise a UserError if any of it is damaged."""
+    """Return what `write_state` saved, and its `format`. Any damage raises a UserError."""
     try:
         with safe_open(path, framework="numpy") as file:
             header = json.loads((file.metadata() or {}).get("marl", "{}"))
-            check_format(header, path)
+            version = format_of(header, path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if header["checksum"] != _checksum(header["tree"], arrays):
             raise ValueError("wrong checksum")
@@ -63,7 +53,7 @@ def read_state(path: Path) -> dict[str, Any]:
                 return torch.tensor(arrays[node["$tensor"]])
             return arrays[node["$array"]] if "$array" in node else node
 
-        return json.loads(header["tree"], object_hook=restore)
+        return json.loads(header["tree"], object_hook=restore) | {"format": version}
     except UserError:
         raise
     except (SafetensorError, OSError, ValueError, KeyError, TypeError, RecursionError) as error:

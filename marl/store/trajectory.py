@@ -3,13 +3,14 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from marl.common.errors import UserError
 from marl.common.files import read_json, write_output
+from marl.common.formats import FORMAT, upgrade_trajectory
 from marl.common.settings import Config, validate
 from marl.common.spec import EnvSpec, Step
 from marl.data.episodes import Episodes
@@ -45,7 +46,7 @@ class Episode(Config):
 
 
 class Trajectory(Config):
-    format: Literal[1]
+    format: int = FORMAT
     env: str
     options: dict[str, Any]
     versions: dict[str, str]
@@ -60,7 +61,7 @@ class Trajectory(Config):
     def load(cls, path: Path) -> "Trajectory":
         content = read_json(path, MAX_BYTES)
         try:
-            return validate(cls, content if isinstance(content, dict) else {})
+            return validate(cls, upgrade_trajectory(content, "It"))
         except UserError as error:
             raise UserError(f"{path} is not a trajectory from `marl watch`. {error}") from None
 

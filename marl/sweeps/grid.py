@@ -9,8 +9,8 @@ from typing import Any
 
 from marl.common.errors import UserError
 from marl.common.files import read_yaml
+from marl.common.formats import is_recorded
 from marl.common.settings import flattened
-from marl.training.run_config import is_recorded
 
 MAX_RUNS = 10_000
 DEFAULT_SEEDS = 3
@@ -42,7 +42,7 @@ def read_sweep(
         for key, example in ("env", "battle:3m"), ("alg", "vdn,qmix"):
             if key not in axes:
                 raise UserError(f"The sweep has no {key}. Give one, such as --{key} {example}.")
-        if is_recorded(axes | {"seed": seeds}):
+        if is_recorded(axes):
             _refuse_other_defaults(axes, _axes(shared))
         axes = {"env": axes["env"], "alg": axes["alg"]} | axes
         total += len(seeds) * math.prod(map(len, axes.values()))

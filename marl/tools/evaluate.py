@@ -1,5 +1,6 @@
 """`marl.evaluate`: play a policy greedily on fresh episodes."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from marl.common.errors import UserError
+from marl.common.revisions import describe_changes
 from marl.common.settings import Config, merged, nested, validate
 from marl.envs import EnvName, make_env
 from marl.envs.base import BatchedEnv
@@ -22,6 +24,7 @@ from marl.training.process import isolated_torch
 from marl.training.streams import Stream, episode_seeds, start_stream
 
 SCRIPTED = ("random", "heuristic")
+_log = logging.getLogger(__name__)
 
 
 class _Request(Config):
@@ -90,6 +93,8 @@ def open_match(
             made.use_heuristic()
         elif not scripted:
             actor = PolicyActor(load_policy(policy, made.spec))
+        if origin is not None and (changes := describe_changes(origin.revisions, made.revisions)):
+            _log.warning("Since this policy was trained, %s.", ", ".join(changes))
         yield Match(made, name, actor, seeds)
 
 

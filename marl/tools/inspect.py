@@ -9,6 +9,7 @@ import torch
 
 from marl.algorithms.q_learning.core import QLearner
 from marl.common.errors import UserError
+from marl.common.formats import check_fields
 from marl.common.spec import Step
 from marl.data.batch import Batch
 from marl.envs.games.tabular import TabularGame
@@ -74,8 +75,9 @@ def inspect_run(run: str | os.PathLike[str]) -> Inspection:
         learner = plan.make_algorithm(game.task, torch.device("cpu"))
         if not isinstance(learner, QLearner):
             raise UserError(f"{plan.alg} learns no joint values. Inspect a run of qmix or its kin.")
-        state = Checkpoint(folder.checkpoint).load(None)
+        state = Checkpoint(folder.checkpoint).load(learner)
         check_same_run(state["settings"], plan)
+        check_fields(state["runner"]["algorithm"], learner.state_dict(), folder.checkpoint)
         learner.load_state_dict(state["runner"]["algorithm"])
         assert isinstance(game, TabularGame)
         steps = state["runner"]["counts"][0]

@@ -46,7 +46,6 @@ def record(
         camera = _Camera(match.env)
         played = [camera.shoot(match.actor, int(each)) for each in match.seeds]
         trajectory = Trajectory(
-            format=1,
             env=match.env_name,
             options=dict(match.env.options),
             versions=dict(match.env.versions),

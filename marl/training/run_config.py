@@ -1,7 +1,6 @@
 """The Runner's own settings."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -49,15 +48,3 @@ ADJUSTABLE = frozenset(
     }
 )
 """Settings that say how long or where a run goes on, and so may change when it is continued."""
-
-RECORDED_KEYS = frozenset(
-    {"env", "alg", "preset", "seed", "steps", "schedule_steps", "n_envs", "eval_every"}
-    | {"eval_episodes", "init_from", "stop_at_win_rate", "stop_at_return", "confirm_episodes"}
-    | {"checkpoint_seconds", "threads", "device", "tensorboard", "wandb_project"}
-)
-"""What every release writes into config.yaml. Older files lack later settings, so never add any."""
-
-
-def is_recorded(settings: Mapping[str, Any]) -> bool:
-    """Whether these are a run's config.yaml, wherever it now lies, and not a hand-written file."""
-    return settings.keys() >= RECORDED_KEYS

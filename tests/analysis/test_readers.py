@@ -158,7 +158,7 @@ DAMAGE = {
     "percent": ("win_rates.npy", lambda p: np.save(p, [0, 50, 99]), "outside 0 to 1"),
     "backwards": ("evaluate_itr.npy", lambda p: np.save(p, [0, 9, 5]), "out of order"),
     "not started": ("evaluate_itr.npy", os.remove, "no evaluation"),
-    "newer": ("run.json", lambda p: p.write_text('{"format": 2}'), "Upgrade"),
+    "newer": ("run.json", lambda p: p.write_text('{"format": 99}'), "Upgrade"),
     "deep": ("run.json", lambda p: p.write_text("[" * 200_000), "nested"),
     "huge": ("run.json", sparse, "limit"),
     "deep config": ("config.yaml", lambda p: p.write_text("[" * 5000), "nested"),

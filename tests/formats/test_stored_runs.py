@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import marl
-from marl.store.storage import FORMAT
+from marl.common.formats import FORMAT
 
 RUNS = sorted(file.parent for file in Path(__file__).parent.glob("v*/*/run.json"))
 

@@ -37,7 +37,7 @@ def test_the_run_folder_holds_consistent_curves(tmp_path, drawing):
     logged = {name for name, value in rows[-1].items() if value}
     assert logged >= {"episodes", "train_return", "train_win_rate", "train_length", "loss"}
     assert logged >= {"epsilon", "grad_norm", "steps_per_second", "seconds", "value_estimate"}
-    assert (record["format"], record["status"], record["threads"]) == (1, "finished", 1)
+    assert (record["format"], record["status"], record["threads"]) == (2, "finished", 1)
     assert {"marl", "torch", "battle"} <= set(record["versions"])
     assert np.asarray(Image.open(result.path / "curves.png")).std() > 10
     best = max(zip(wins, returns.mean(axis=1), steps, strict=True))[2]

@@ -19,14 +19,13 @@ from marl.analysis.readers.values import (
 from marl.analysis.runs import OWN_FORMAT, Request, Run, metric_name
 from marl.common.errors import UserError
 from marl.common.files import MAX_YAML_BYTES, parse_yaml, read_text
+from marl.common.formats import upgrade_record, upgrade_settings
 from marl.common.settings import flattened
-
-FORMAT = 1
 
 # Settings that say where and how verbosely a run goes, and not what it learns. The budget and
 # the stopping targets are not among them: they decide where a final score is taken.
 INCIDENTAL = re.compile(
-    r"alg|seed|tensorboard|wandb_project|checkpoint_seconds|confirm_episodes|eval_(every|episodes)"
+    r"format|alg|seed|tensorboard|wandb_project|checkpoint_seconds|confirm_episodes|eval_(every|episodes)"
     r"|env\.(name|worker_timeout|max_failures|save_replays)"
 )
 SPEED = ("threads", "device", "env.threads", "env.workers")
@@ -34,12 +33,7 @@ SPEED = ("threads", "device", "env.threads", "env.workers")
 
 
 def read_run_folder(folder: Path, request: Request) -> Run:
-    record = read_config(folder / "run.json")
-    if record.get("format") != FORMAT:
-        raise UserError(
-            f"run.json has format {record.get('format')!r:.20}, and this version of marl reads "
-            f"format {FORMAT}. Upgrade marl if the run is newer."
-        )
+    record = upgrade_record(read_config(folder / "run.json"))
     config = _read_settings(folder / "config.yaml")
     env, alg = record.get("env", config.get("env.name")), record.get("alg", config.get("alg"))
     if not isinstance(env, str) or not isinstance(alg, str):
@@ -102,7 +96,7 @@ def _parse_settings(text: str) -> dict[str, Any]:
     content = parse_yaml(text, "config.yaml")
     if not isinstance(content, dict):
         raise UserError("config.yaml holds no settings.")
-    return flattened(content)
+    return flattened(upgrade_settings(content))
 
 
 def _read_metrics(path: Path) -> dict[str, np.ndarray]:
