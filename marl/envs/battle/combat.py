@@ -7,6 +7,7 @@ import numpy as np
 
 from marl.envs.battle.movement import turn_towards
 from marl.envs.battle.records import (
+    AIR,
     ATTACK,
     BEAM,
     BLAST,
@@ -15,8 +16,8 @@ from marl.envs.battle.records import (
     IDLE,
     LOOPS_PER_SECOND,
     NOBODY,
-    OVERLAP,
     either,
+    gap,
     inlined,
     rule,
     target_of,
@@ -35,7 +36,6 @@ _BLAST_ON_STRUCTURES = float(UNITS["baneling"]["splash"]["damage_to_structures"]
 _BEAM_HALF_LENGTH = UNITS["colossus"]["splash"]["length"] / 2
 _BEAM_DELAY = round(UNITS["colossus"]["splash"]["damage_delay"] * LOOPS_PER_SECOND)
 _BEAM_SWEEP = math.ceil(UNITS["colossus"]["splash"]["sweep_seconds"] * LOOPS_PER_SECOND)
-_BEAM_END = 11  # the target itself is hit when the beams expire, 0.375 seconds after their sweep
 _SECOND_STRIKE = 5  # a zealot's, 0.28 seconds after its first
 _BIOLOGICAL, _STRUCTURE = flags("biological"), flags("structure")
 
@@ -72,19 +72,54 @@ def engage(battle: Any, units: np.ndarray, unit: Any) -> bool:
         if unit.order == ATTACK:
             unit.order = IDLE
         return True
+    if unit.style == BEAM:  # its turret does the rest
+        return within(unit, target, unit.range)
     if not within(unit, target, unit.range + (unit.slop if unit.winding else 0.0)):
         unit.winding = 0
         return unit.recovery > 0
-    aimed = turn_towards(unit, target) or unit.style == BEAM  # a colossus has a turret
+    aimed = turn_towards(unit, target)
     if unit.style == HEALER:
         _heal(unit, target)
     elif unit.winding or (unit.cooldown <= 0 and aimed):
-        unit.winding += 1
-        if unit.winding > unit.wind_up:
-            unit.winding, unit.recovery = 0, unit.backswing
-            unit.cooldown += unit.period + _JITTER_MIN + _JITTER_SPAN * uniform(battle)
-            _fire(unit, target)
+        _wind_up(battle, units, unit, unit.target)
     return True
+
+
+@rule
+def work_turret(world: Any, battle: Any, units: np.ndarray, unit: Any) -> None:
+    """A colossus fires under any order, and on the move.
+
+    It takes its order's target if that is in range, else its last victim, else the nearest foe.
+    """
+    if unit.target != NOBODY and within(unit, target_of(units, unit), unit.range):
+        unit.tracked = unit.target
+    if unit.cooldown > 0:
+        return
+    last = units[max(unit.tracked, 0)]
+    if unit.tracked == NOBODY or last.health <= 0 or not within(unit, last, unit.range):
+        unit.tracked, least = NOBODY, unit.range
+        n = world.n_agents
+        for j in range(0 if unit.side == ENEMY else n, n if unit.side == ENEMY else len(units)):
+            if within(unit, units[j], least) and can_target(unit, units[j]):
+                unit.tracked, least = j, gap(unit, units[j])
+    if unit.tracked == NOBODY:
+        unit.winding = 0
+    else:
+        _wind_up(battle, units, unit, unit.tracked)
+
+
+@inlined
+def _wind_up(battle: Any, units: np.ndarray, unit: Any, victim: int) -> None:
+    """Spend one loop on a strike, and fire if it is the last."""
+    target = units[np.uint16(victim)]
+    melee = unit.melee_range > 0 and target.layer != AIR and within(unit, target, unit.melee_range)
+    unit.winding += 1
+    if unit.winding > (unit.melee_wind_up if melee else unit.wind_up):
+        period = unit.melee_period if melee else unit.period
+        unit.winding, unit.recovery = 0, unit.backswing
+        unit.cooldown += period + _JITTER_MIN + _JITTER_SPAN * uniform(battle)
+        unit.shot_target = victim
+        _fire(unit, target)
 
 
 @rule
@@ -99,14 +134,14 @@ def _heal(unit: Any, patient: Any) -> None:
 
 @rule
 def _fire(unit: Any, target: Any) -> None:
-    unit.shot_target, unit.shot_age = unit.target, 0
-    unit.shot_x, unit.shot_y = unit.x, unit.y
+    unit.shot_age, unit.shot_x, unit.shot_y = 0, unit.x, unit.y
     if unit.style == BLAST:
         unit.health = 0.0
     elif unit.style == BEAM:
         dx, dy = target.x - unit.x, target.y - unit.y
         length = max(math.sqrt(dx * dx + dy * dy), 1e-9)
         unit.sweep_x, unit.sweep_y = -dy / length, dx / length
+        unit.shot_x, unit.shot_y = target.x, target.y
 
 
 @rule
@@ -120,13 +155,11 @@ def advance_shot(units: np.ndarray, i: int) -> None:
         _explode(units, i)
         finished = True
     elif unit.style == BEAM:
-        if age <= _BEAM_DELAY:  # the line moves with the target while it is swept
-            unit.shot_x, unit.shot_y = target.x, target.y
-        if _BEAM_DELAY <= age < _BEAM_DELAY + _BEAM_SWEEP:
-            _sweep(units, i, age - _BEAM_DELAY)
-        finished = age == _BEAM_END
-        for _ in range(unit.strikes if finished else 0):
-            _strike(units, i, target)
+        if age >= _BEAM_DELAY:
+            _burn(units, i, age - _BEAM_DELAY)
+        else:
+            _sweep(units, i, age)
+        finished = age == _BEAM_DELAY + _BEAM_SWEEP - 1
     elif unit.missile_speed > 0:
         dx, dy = target.x - unit.shot_x, target.y - unit.shot_y
         distance = math.sqrt(dx * dx + dy * dy)
@@ -156,23 +189,38 @@ def _explode(units: np.ndarray, i: int) -> None:
 
 @rule
 def _sweep(units: np.ndarray, i: int, stage: int) -> None:
-    """Two beams cross the target from opposite ends of a line; each burns a unit once."""
+    """Two beams cross a line from its opposite ends. Note whom each first touches in this loop."""
     unit = units[i]
-    for j in range(len(units)):
-        other = units[j]
-        if other.side == unit.side or j == unit.shot_target or not can_target(unit, other):
+    first = second = bit = 0
+    for other in units:
+        if other.side == unit.side:
             continue
+        member, bit = 1 << bit, bit + 1
         dx, dy = other.x - unit.shot_x, other.y - unit.shot_y
         along = dx * unit.sweep_x + dy * unit.sweep_y
         across = dx * unit.sweep_y - dy * unit.sweep_x
-        reach = unit.splash + other.radius - OVERLAP
-        beyond = max(abs(along) - _BEAM_HALF_LENGTH, 0.0)
-        if across * across + beyond * beyond > reach * reach:
-            continue
-        for position in (along, -along):
-            fraction = (position - reach + _BEAM_HALF_LENGTH) / (2 * _BEAM_HALF_LENGTH)
-            if stage == min(max(int(fraction * _BEAM_SWEEP), 0), _BEAM_SWEEP - 1):
-                _strike(units, i, other)
+        room = (unit.splash + other.radius) ** 2 - across * across
+        if room >= 0 and can_target(unit, other):
+            start = _BEAM_HALF_LENGTH * (2 * stage / _BEAM_SWEEP - 1)
+            end = start + 2 * _BEAM_HALF_LENGTH / _BEAM_SWEEP
+            first |= member * (max(start - along, along - end, 0.0) ** 2 <= room)
+            second |= member * (max(start + along, -along - end, 0.0) ** 2 <= room)
+    for earlier in range(stage):
+        first &= ~unit.touched[earlier, 0]
+        second &= ~unit.touched[earlier, 1]
+    unit.touched[stage, 0], unit.touched[stage, 1] = first, second
+
+
+@rule
+def _burn(units: np.ndarray, i: int, stage: int) -> None:
+    """Whoever a beam touched takes its damage a quarter of a second later, wherever it now is."""
+    unit, bit = units[i], 0
+    for other in units:
+        if other.side != unit.side:
+            for beam in range(2):
+                if unit.touched[stage, beam] >> bit & 1:
+                    _strike(units, i, other)
+            bit += 1
 
 
 @rule

@@ -121,8 +121,8 @@ def _team(entries: list[dict[str, Any]], key: str, terrain: tuple[str, ...]) -> 
     groups, pathable = [], pathable_cells(terrain)
     for number, entry in enumerate(entries):
         group = validate(GroupFile, entry, f"{key}.{number}.")
-        if group.unit not in KINDS:
-            raise unknown("unit", group.unit, KINDS)
+        if group.unit not in UNITS:
+            raise unknown("unit", group.unit, sorted(UNITS))
         if key == "allies" and "smac" not in UNITS[group.unit]:
             raise UserError(f"A {group.unit} cannot be an agent. List it under enemies.")
         layer = templates()["layer"][KINDS.index(group.unit)]

@@ -7,10 +7,10 @@ import numpy as np
 from marl.envs.battle import combat, enemy, movement, nearby, outcome
 from marl.envs.battle.encode import take_snapshot
 from marl.envs.battle.orders import command_agents
-from marl.envs.battle.records import ENEMY, IDLE, NOBODY, kernel, rule, share
+from marl.envs.battle.records import BEAM, ENEMY, IDLE, NOBODY, kernel, rule, share
 from marl.envs.battle.spawn import create_units
 
-REVISION = "3"
+REVISION = "4"
 """Raise this with any change that alters an episode: runs record it."""
 
 ALL_LEGAL = -1
@@ -35,6 +35,8 @@ def _run_loops(
                 if unit.side == ENEMY:
                     enemy.think(world, index, battle, units, unit)
                 planted = unit.target != NOBODY and combat.engage(battle, units, unit)
+                if unit.style == BEAM:
+                    combat.work_turret(world, battle, units, unit)
                 if planted != unit.planted:
                     unit.planted = planted
                     index.planted[unit.side] ^= unit.member

@@ -7,6 +7,7 @@ import numpy as np
 from marl.envs.battle.combat import can_target
 from marl.envs.battle.records import (
     ATTACK,
+    BEAM,
     FIRST_MOVE,
     FIRST_TARGET,
     HEALER,
@@ -14,6 +15,7 @@ from marl.envs.battle.records import (
     MOVE,
     NOBODY,
     NORTH_SOUTH_EAST_WEST,
+    inlined,
     rule,
 )
 
@@ -31,17 +33,24 @@ def command_agents(world: Any, units: np.ndarray, actions: np.ndarray) -> None:
         elif action >= FIRST_TARGET:
             target = action - FIRST_TARGET + (0 if unit.style == HEALER else world.n_agents)
         else:
-            unit.order, unit.target, unit.winding, unit.recovery = IDLE, NOBODY, 0, 0
+            _order(unit, IDLE, NOBODY)
             if action >= FIRST_MOVE:
                 dx, dy = NORTH_SOUTH_EAST_WEST[action - FIRST_MOVE]
-                unit.order, unit.detour = MOVE, 0
+                unit.order = MOVE
                 unit.goal_x = unit.x + dx * world.move_amount
                 unit.goal_y = unit.y + dy * world.move_amount
             continue
         # The game rejects an impossible order and carries on with the last, as with a repeated one.
         if target != NOBODY and target != unit.target and can_target(unit, units[target]):
-            unit.order, unit.target = ATTACK, target
-            unit.winding = unit.recovery = unit.detour = 0
+            _order(unit, ATTACK, target)
+
+
+@inlined
+def _order(unit: Any, order: int, target: int) -> None:
+    """A new order cancels a strike, unless a turret delivers it."""
+    unit.order, unit.target, unit.recovery, unit.detour = order, target, 0, 0
+    if unit.style != BEAM:
+        unit.winding = 0
 
 
 @rule

@@ -61,11 +61,18 @@ UNIT = _record(
     # Weapon. A shot lands before the next is fired, so each unit carries its own.
     ("f8", "cooldown shot_x shot_y sweep_x sweep_y"),
     ("i2", "winding recovery shot_target shot_age"),
+    ("i2", "tracked"),  # whom a turret follows, whatever the unit's order
+    (
+        ("i8", (4, 2)),
+        "touched",
+    ),  # the sets of foes that its beams met, by loop of the sweep and beam
     # Figures of its type
     ("f8", "speed acceleration footprint max_health max_shield armour"),
     ("f8", "health_regen shield_regen energy_regen max_energy"),
     ("f8", "damage bonus period range slop scan missile_speed splash"),
-    ("i2", "shield_delay style strikes wind_up backswing"),
+    ("f4", "melee_range melee_period"),  # of a second weapon, for targets close by
+    ("i2", "shield_delay style strikes wind_up melee_wind_up backswing"),
+    ("u2", "enemy_kind"),  # the kind that is created in its place for the enemy
     ("i2", "attributes bonus_against planes hits_planes"),  # bit sets
 )
 

@@ -38,7 +38,8 @@ def create_units(
     _sort_agents(world, roster)
     _list_enemies(world, battle, roster)
     for i in range(len(units)):
-        units[i] = templates[roster[i].kind]
+        kind = roster[i].kind
+        units[i] = templates[kind if i < world.n_agents else np.int64(templates[kind].enemy_kind)]
         unit = units[i]
         unit.x, unit.y, unit.facing_y = roster[i].x, roster[i].y, -1.0
         unit.side = ALLY if i < world.n_agents else ENEMY

@@ -14,15 +14,19 @@ from marl.envs.battle.records import LOOPS_PER_SECOND, NOBODY, UNIT
 _DATA = json.loads(Path(__file__).with_name("units.json").read_text(encoding="utf-8"))
 UNITS: dict[str, Any] = _DATA["units"]
 RULES: dict[str, Any] = _DATA["rules"]
-KINDS = tuple(sorted(UNITS))
-"""A unit's `kind` indexes this. It is alphabetical, as agents' slots are."""
+KINDS = (*sorted(UNITS), "hydralisk", "medivac")
+"""A unit's `kind` indexes this. It is alphabetical, as agents' slots are, up to the kinds whose
+body differs for the enemy. Stored snapshots hold these numbers, so a body with another health or
+shield is a new kind at the end, and the old one stays."""
 
-# Two figures of the game's data (4.10, as units.json) that units.json does not list.
+# Figures of the game's data (4.10, as units.json) that units.json does not list.
 _FOOTPRINT = {"stalker": 0.5, "colossus": 0.5625, "medivac": 0.75, "spine_crawler": 0.875}
 _USUAL_FOOTPRINT = 0.375  # the inner radius, which counts against walls and when a unit is created
 _BACKSWING = {"marine": 0.75, "marauder": 0.0}
 _USUAL_BACKSWING = 0.5  # seconds for which a unit stands after a strike, unless ordered away
-_SCAN_MARGIN = 0.5  # fitted to the enemy's choice of targets in recorded 3m episodes
+# And those that it gives only in its notes.
+_TENTACLE_SPEED = 28.0  # a spine crawler's, which covers its range in a quarter of a second
+_HYDRALISK_MELEE = {"range": 0.5, "cooldown": 0.75, "wind_up": 0.3}
 
 _FLAGS = ("ground", "air", "light", "armored", "biological", "mechanical", "massive", "structure")
 
@@ -38,19 +42,20 @@ def templates() -> np.ndarray:
     table = np.zeros(len(KINDS), UNIT)
     for kind, name in enumerate(KINDS):
         unit = UNITS[name]
-        arms = _weapon(unit) if unit["weapon"] else _healing(unit["healing"])
-        for field, value in (_body(unit) | arms).items():
+        body = unit["body"] | (unit["enemy_body"] if kind >= len(UNITS) else {})
+        arms = _weapon(name, unit) if unit["weapon"] else _healing(unit["healing"])
+        for field, value in (_body(body, unit["regeneration"]) | arms).items():
             table[field][kind] = value
+        table["enemy_kind"][[KINDS.index(name), kind]] = kind
         table["footprint"][kind] = _FOOTPRINT.get(name, _USUAL_FOOTPRINT)
         table["backswing"][kind] = _BACKSWING.get(name, _USUAL_BACKSWING) * LOOPS_PER_SECOND
     table["kind"] = np.arange(len(KINDS))
-    for field in ("target", "action", "locked", "provoker", "shot_target"):
+    for field in ("target", "action", "locked", "provoker", "shot_target", "tracked"):
         table[field] = NOBODY
     return table
 
 
-def _body(unit: dict[str, Any]) -> dict[str, float]:
-    body, regeneration = unit["body"], unit["regeneration"]
+def _body(body: dict[str, Any], regeneration: dict[str, Any]) -> dict[str, float]:
     tall = len(body["targetable_as"]) == 2
     return {
         "radius": body["radius"],
@@ -70,9 +75,11 @@ def _body(unit: dict[str, Any]) -> dict[str, float]:
     }
 
 
-def _weapon(unit: dict[str, Any]) -> dict[str, float]:
+def _weapon(name: str, unit: dict[str, Any]) -> dict[str, float]:
     weapon, splash = unit["weapon"], unit["splash"] or {}
     styles = {None: records.DIRECT, "circle": records.BLAST, "line": records.BEAM}
+    melee = _HYDRALISK_MELEE if name == "hydralisk" else weapon | {"range": 0}
+    missile_speed = _TENTACLE_SPEED if name == "spine_crawler" else weapon["projectile_speed"]
     return {
         "style": styles[splash.get("shape")],
         "splash": splash.get("radius") or splash.get("half_width", 0),
@@ -83,10 +90,13 @@ def _weapon(unit: dict[str, Any]) -> dict[str, float]:
         "period": weapon["cooldown"] * LOOPS_PER_SECOND,
         "range": weapon["range"],
         "slop": weapon["range_slop"],
-        "scan": max(RULES["acquisition"]["min_scan_range"], weapon["range"]) + _SCAN_MARGIN,
+        "scan": weapon["scan_range"],
         "hits_planes": flags(*weapon["targets"]),
         "wind_up": math.ceil(weapon["wind_up"] * LOOPS_PER_SECOND),
-        "missile_speed": (weapon["projectile_speed"] or 0) / LOOPS_PER_SECOND,
+        "missile_speed": (missile_speed or 0) / LOOPS_PER_SECOND,
+        "melee_range": melee["range"],
+        "melee_period": melee["cooldown"] * LOOPS_PER_SECOND,
+        "melee_wind_up": math.ceil(melee["wind_up"] * LOOPS_PER_SECOND),
     }
 
 

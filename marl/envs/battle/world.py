@@ -10,7 +10,7 @@ from marl.common.spec import ActionSpec, EnvSpec, TargetLayout
 from marl.envs.battle import records, terrain
 from marl.envs.battle.maps import BattleMap
 from marl.envs.battle.records import ALLY, ENEMY, FIRST_TARGET, PLACEMENT, WORLD
-from marl.envs.battle.units import KINDS, UNITS
+from marl.envs.battle.units import KINDS, UNITS, templates
 
 V1_SIGHT, V1_SHOOT_RANGE = 9, 6
 SCRIPTS = {
@@ -77,10 +77,10 @@ def build_world(scenario: BattleMap, options: BattleOptions) -> np.ndarray:
         present = scenario.possible_units(side)
         world["shield_bits"][side] = any(UNITS[name]["body"]["shield"] for name in present)
         world["medivac_rules"] |= "medivac" in present
-        for index, name in enumerate(order):
-            world["type_index"][side, KINDS.index(name)] = index
+        for kind, name in enumerate(KINDS):
+            world["type_index"][side, kind] = order.index(name) if name in order else 0
     for kind, name in enumerate(KINDS):
-        body, smac = UNITS[name]["body"], UNITS[name].get("smac")
+        body, smac = templates()[kind], UNITS[name].get("smac")
         world["per_health"][kind] = 1 / body["health"]
         world["per_shield"][kind] = 1 / body["shield"] if body["shield"] else 0
         if name in scenario.possible_units(ALLY):
@@ -129,5 +129,5 @@ def fixed_roster(scenario: BattleMap) -> np.ndarray:
 
 def team_odds(scenario: BattleMap) -> np.ndarray:
     """The cumulative probability of each kind in a SMACv2 team."""
-    odds = np.cumsum([dict(scenario.team_weights).get(name, 0.0) for name in KINDS])
+    odds = np.cumsum([dict(scenario.team_weights).get(name, 0.0) for name in sorted(UNITS)])
     return odds / odds[-1]

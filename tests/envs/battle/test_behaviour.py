@@ -45,7 +45,8 @@ def test_wide_units_are_created_in_the_cells_that_replays_show():
     ("race", "rare"), [("protoss", "colossus"), ("terran", "medivac"), ("zerg", "baneling")]
 )
 def test_v2_teams_follow_their_distribution(race, rare):
-    kinds = spawned(f"{race}_10_vs_11", 1500)["kind"].astype(int)
+    by_name = np.array([KINDS.index(name) for name in KINDS])
+    kinds = by_name[spawned(f"{race}_10_vs_11", 1500)["kind"]]
     counts = np.eye(len(KINDS), dtype=int)[kinds]
     allies, extra = counts[:, :10].sum(1), counts[:, 10:].sum(1) - counts[:, :10].sum(1)
     assert (np.diff(kinds[:, :10]) >= 0).all()
@@ -101,6 +102,7 @@ def test_a_zealot_goes_round_foes_in_a_row(places):
 def test_zerglings_take_the_ramp_and_a_colossus_the_cliff():
     keys = {"terrain": "plateau", "enemy_script": "hunt"}
     scene = Scene([("colossus", 20, 16)], [("zergling", 20, 8)], **keys)
+    scene.enemies[0]["armour"] = 100
     scene.run(60, STOP)
     assert scene.enemies[0]["x"] > 26
     scene.run(70, STOP)

@@ -21,9 +21,10 @@ def duel(attacker, victim, apart):
         ("marauder", "marine", 4, 45 - 10, 0),
         ("marauder", "marauder", 4, 125 - (10 + 10 - 1), 0),
         ("marauder", "medivac", 4, 150, 0),
-        ("stalker", "stalker", 4, 80, 80 - (10 + 4)),
+        ("stalker", "stalker", 4, 80, 80 - (13 + 5)),
         ("zealot", "marauder", 1.1, 125 - 2 * (8 - 1), 0),
-        ("colossus", "marauder", 4, 125 - 2 * (20 - 1), 0),
+        ("colossus", "marauder", 4, 125 - 2 * (10 - 1), 0),
+        ("colossus", "marine", 4, 45 - 2 * (10 + 5), 0),
         ("baneling", "spine_crawler", 1.4, 300 - (80 - 2), 0),
     ],
 )
@@ -123,7 +124,31 @@ def test_a_colossus_burns_a_line_across_its_shot():
     enemies = [("marine", 15, 16), ("marine", 15, 17.2), ("marine", 16, 16), ("marine", 15, 14)]
     scene = Scene([("colossus", 10, 16)], enemies).disarm_enemies()
     scene.run(20, scene.attack(scene.enemies[0]))
-    assert [unit["health"] for unit in scene.enemies] == [5, 5, 45, 45]
+    assert [unit["health"] for unit in scene.enemies] == [15, 15, 45, 45]
+
+
+def test_a_colossus_fires_without_an_order_and_without_stopping():
+    scene, colossus, victim = duel("colossus", "marauder", 4)
+    assert len(scene.hit_loops(victim, 40, EAST)) >= 2
+    assert victim["health"] == 125 - 4 * (10 - 1)
+    assert colossus["x"] == pytest.approx(10 + 40 * 2.25 / 16)
+
+
+def test_a_hydralisk_strikes_faster_at_arms_length():
+    gaps = []
+    for apart in (1.4, 4):
+        scene, _, victim = duel("hydralisk", "marine", apart)
+        victim["health"] = victim["max_health"] = 1e4
+        gaps.append(np.diff(scene.hit_loops(victim, 1500, ATTACK)).mean())
+    assert gaps == pytest.approx([0.75 * 16 + 0.5, 0.825 * 16 + 0.5], abs=0.25)
+
+
+def test_the_enemys_hydralisks_and_medivacs_have_later_bodies():
+    allies, enemies = ([("hydralisk", x, 5), ("medivac", x, 9)] for x in (5, 25))
+    scene = Scene(allies, enemies)
+    assert [team[0]["health"] for team in (scene.allies, scene.enemies)] == [80, 90]
+    assert [team[1]["speed"] * 16 for team in (scene.allies, scene.enemies)] == [2.75, 2.5]
+    assert scene.step.state[0, 12 + 5 * (scene.slot(scene.enemies[0]) - 2)] == 1
 
 
 def test_healing_trades_energy_for_health_and_stops_at_full():

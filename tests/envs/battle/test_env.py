@@ -39,11 +39,11 @@ def test_an_episode_depends_only_on_its_seed_and_actions(name):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("2s3z", 2536650833),
-        ("MMM2", 1322584700),
-        ("corridor", 578734372),
-        ("2c_vs_64zg", 2104764215),
-        ("zerg_10_vs_10", 1631440113),
+        ("2s3z", 2622234082),
+        ("MMM2", 1531921546),
+        ("corridor", 1314754739),
+        ("2c_vs_64zg", 866294951),
+        ("zerg_10_vs_10", 4239795759),
     ],
 )
 def test_episodes_change_only_with_the_revision(name, expected):
@@ -55,7 +55,7 @@ def test_episodes_change_only_with_the_revision(name, expected):
         step = env.step(np.full(step.alive.shape, STOP), active)
         checksum = zlib.crc32(step.snapshot, checksum)
         active = active & ~(step.terminated | step.truncated)
-    assert (env.versions["battle"], checksum) == ("3", expected)
+    assert (env.versions["battle"], checksum) == ("4", expected)
 
 
 def test_threads_change_nothing():
