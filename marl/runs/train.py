@@ -1,6 +1,5 @@
 """`marl.train`: start or continue a run."""
 
-import errno
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from marl.common.errors import RunError, UserError
+from marl.common.errors import DISK_FULL, RunError, UserError, write_failure
 from marl.common.revisions import describe_changes
 from marl.envs import EnvName, describe_env
 from marl.runs.continuing import check_continues
@@ -22,14 +21,13 @@ from marl.store.policies import load_policy
 from marl.training.collect import Collector
 from marl.training.loggers import make_loggers
 from marl.training.process import (
-    Interrupted,
-    Signals,
     choose_device,
     isolated_torch,
     keep_freed_memory,
 )
 from marl.training.progress import Observer, console_observer, describe
 from marl.training.runner import Runner
+from marl.training.signals import Interrupted, Signals
 
 
 @dataclass(frozen=True)
@@ -98,13 +96,19 @@ def train(
 
 
 def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
-    """Carry out a plan. Ctrl-C and SIGTERM save the run and then take their usual course."""
-    folder, signals = RunFolder(plan.out), Signals()
+    """Carry out a plan. A signal to stop saves the run, and then takes its usual course."""
+    folder = RunFolder(plan.out)
+    signals = Signals(folder.record)
     observers = [*observers, *make_loggers(plan.run, plan.out, plan.settings())]
 
     def say(message: str) -> None:
         for observer in observers:
             observer.say(message)
+
+    def keep_up() -> None:
+        with signals.saving():
+            recorder.keep_up()
+        signals.check()
 
     keep_freed_memory()
     with signals.deferred(), isolated_torch(plan.run.threads), ExitStack() as stack:
@@ -119,6 +123,7 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
             algorithm.adopt(load_policy(plan.run.init_from, plan.spec))
 
         stack.enter_context(folder.locked())
+        stack.enter_context(signals.owning_folder())
         check_continues(plan)  # again, now that no one else writes
         say(f"{plan.alg} on {describe_env(plan.env_name)}, preset {plan.preset}, in {plan.out}")
         if plan.config.lr_final_share < 1 and plan.run.schedule_steps != plan.run.steps:
@@ -146,11 +151,13 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
 
         try:
             status = "interrupted"
-            recorder.begin()
+            with signals.saving():
+                recorder.begin()
             with suppress(Interrupted):
-                runner.run(recorder.keep_up)
+                runner.run(keep_up)
                 status = "finished"
-            recorder.save(status)
+            with signals.saving():
+                recorder.save(status)
         except Exception as error:
             raise _failure(error, recorder) from error.__cause__
         if status == "interrupted":
@@ -178,11 +185,8 @@ def _drift(recorder: Recorder) -> str:
 
 def _failure(error: Exception, recorder: Recorder) -> Exception:
     """Mark the run as failed, leaving the checkpoint alone, and return the error to raise."""
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        error = RunError(
-            f"The disk that holds {recorder.folder.path} is full ({error.strerror}). "
-            "Free some space and repeat the command."
-        )
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
+        error = write_failure(error, recorder.folder.path)
     if recorder.folder.has_checkpoint:
         with suppress(OSError):
             recorder.write_record("failed", error=str(error))

@@ -17,7 +17,7 @@ from marl.sweeps.cluster import ray_backend
 from marl.sweeps.grid import read_sweep
 from marl.sweeps.job import LOG, Backend, Failure, Job
 from marl.sweeps.local import local_backend
-from marl.training.process import Interrupted, Signals
+from marl.training.signals import Interrupted, Signals
 
 if TYPE_CHECKING:
     from marl.analysis.comparison import Comparison

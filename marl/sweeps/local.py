@@ -12,7 +12,7 @@ import psutil
 from marl.envs.workers import usable_cores
 from marl.sweeps.job import PROCESS_BYTES, Checked, Failure, Job
 from marl.sweeps.worker import Worker, request
-from marl.training.process import memory_limit
+from marl.training.process import shared_memory_limit
 
 POLL_SECONDS = 0.25
 
@@ -37,7 +37,7 @@ class Capacity:
 
 @contextmanager
 def local_backend(root: Path, workers: int | None) -> Iterator["LocalPool"]:
-    memory = 0.9 * min(psutil.virtual_memory().available, memory_limit())
+    memory = 0.9 * min(psutil.virtual_memory().available, shared_memory_limit())
     pool = LocalPool(root, Capacity(usable_cores(), memory, workers))
     try:
         yield pool

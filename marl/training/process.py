@@ -1,14 +1,12 @@
-"""Process-wide matters: device, threads, memory and signals."""
+"""Process-wide matters: device, threads and memory."""
 
 import ctypes
 import platform
-import signal
-import threading
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from types import FrameType
 from typing import TYPE_CHECKING
 
 import psutil
@@ -23,15 +21,26 @@ if TYPE_CHECKING:
 def choose_device(name: str) -> "torch.device":
     import torch
 
-    if name != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda")
-    if name == "cuda":
-        raise UserError("This torch finds no CUDA device. Use --device cpu or auto.")
-    return torch.device("cpu")
+    if name != "cuda":  # "auto" too, for as long as training on a GPU is untested
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise UserError("This torch finds no CUDA device. Use --device cpu.")
+    return torch.device("cuda")
 
 
 def memory_limit() -> int:
-    """The bytes that this process could use: the machine's, or its container's or job's."""
+    """The resident size that this process could grow to, under `ulimit -v` and `-d` too."""
+    process, limits = psutil.Process(), [shared_memory_limit()]
+    if sys.platform == "linux":
+        used = process.memory_info()
+        for kind, counted in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                limits.append(used.rss + limit - counted)
+    return min(limits)
+
+
+def shared_memory_limit() -> int:
+    """The bytes for all our processes together: the machine's, or its container's or job's."""
     limits = [psutil.virtual_memory().total]
     files = [Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
     with suppress(OSError, IndexError):
@@ -66,40 +75,3 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 512 * 2**20)
         mallopt(mmap_threshold, 32 * 2**20)
-
-
-class Interrupted(BaseException):
-    """A signal arrived, and the run is at a point where it can be saved."""
-
-
-class Signals:
-    """Defers SIGINT and SIGTERM to a safe point. A second Ctrl-C is not deferred."""
-
-    def __init__(self) -> None:
-        self.received: int | None = None
-
-    @contextmanager
-    def deferred(self) -> Iterator[None]:
-        """On leaving, deliver what arrived as KeyboardInterrupt or SystemExit."""
-        in_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
-        previous = {number: signal.signal(number, self._note) for number in numbers}
-        try:
-            with suppress(Interrupted):
-                yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        if self.received == signal.SIGINT:
-            raise KeyboardInterrupt
-        if self.received is not None:
-            raise SystemExit(128 + self.received)
-
-    def check(self) -> None:
-        if self.received is not None:
-            raise Interrupted
-
-    def _note(self, number: int, frame: FrameType | None) -> None:
-        if number == self.received == signal.SIGINT:
-            raise KeyboardInterrupt
-        self.received = number

@@ -16,8 +16,8 @@ from marl.algorithms.q_learning.core import QLearner
 from marl.runs.recorder import Recorder
 from marl.store import storage
 from marl.training.collect import Collector
-from marl.training.process import Interrupted
 from marl.training.runner import Runner
+from marl.training.signals import Interrupted
 from tests.runs.helpers import contents, outcome, small_run, small_settings
 
 TASKS = {
