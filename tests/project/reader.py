@@ -6,7 +6,7 @@
 | A path with gaps, `runs/ENV/.../config.yaml` | Its first match is used. |
 | An inline synopsis, `marl inspect RUN [--json]` | Its command and options must exist. |
 | `marl ...` that `NEEDS` what tests lack | Its arguments are parsed. |
-| `python benchmarks/...` | The script is loaded, and parses its arguments. |
+| `python [-m] benchmarks...` | The script is loaded, and parses its arguments. |
 | YAML, CSV | It is given to the command that reads it. |
 | `make TARGET` | The target must exist. |
 
@@ -114,6 +114,8 @@ def command(words):
             with patch.object(sys, "argv", ["marl", *argv]), pytest.raises(SystemExit) as stop:
                 main()
             assert stop.value.code == 0, f"Failed: {line}"
+        case ["python", "-m", module, *arguments] if module.startswith("benchmarks."):
+            parse_benchmark(ROOT / f"{module.replace('.', '/')}.py", arguments)
         case ["python", script, *arguments] if script.startswith("benchmarks/"):
             parse_benchmark(ROOT / script, arguments)
         case ["python", script, *arguments]:

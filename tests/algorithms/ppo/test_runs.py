@@ -43,7 +43,8 @@ class Cue(BatchedEnv):
 
 @pytest.fixture(autouse=True)
 def batched_factories_and_no_figures(monkeypatch):
-    monkeypatch.setattr("marl.runs.planning.make_env", lambda factory, options: factory())
+    for module in ("plan", "planning"):
+        monkeypatch.setattr(f"marl.runs.{module}.make_env", lambda factory, options: factory())
     monkeypatch.setattr(Recorder, "_draw_new_curves", lambda self: None)
 
 

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from marl import UserError
 from marl.cli.main import app
 from marl.envs import make_env
+from marl.tools import check as checking
 from marl.tools.check import check
-from marl.training import check as checking
 from tests.envs.outside.toys import Shows, Walk
 
 
