@@ -24,7 +24,7 @@ def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     if function is None:
         return partial(jit, **options)
     options = {"nogil": True, "error_model": "numpy", **options}
-    folder = _cache_folder(Path(inspect.getfile(function)).parent)
+    folder = cache_folder(Path(inspect.getfile(function)).parent)
     config: Any = numba.config  # its settings are created at run time
     previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     compiled: Any = numba.njit(**options)(function)
@@ -69,7 +69,7 @@ class _Cache(caching.FunctionCache):
 
 
 @cache
-def _cache_folder(package: Path) -> Path:
+def cache_folder(package: Path) -> Path:
     """Name the cache after every source and data file in `package`, and the shared sources.
 
     Numba notices edits to a function's own file only, and would run stale code after an edit

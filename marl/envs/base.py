@@ -12,6 +12,33 @@ from marl.common.errors import UserError
 from marl.common.spec import Codec, EnvSpec, Goals, Step, Task
 
 
+class ResidentEnv(ABC):
+    """A task that is played on one torch device. It is also the `Codec` of its snapshots there.
+
+    Its `Step` holds tensors, which stay at the same addresses until the next reset, and only
+    `check` waits for the device.
+    """
+
+    spec: EnvSpec
+    snapshot_bytes: int
+
+    @abstractmethod
+    def reset(self, seeds: np.ndarray) -> Step:
+        """As `BatchedEnv.reset`."""
+
+    @abstractmethod
+    def step(self, actions: Any, active: Any) -> Step:
+        """As `BatchedEnv.step`, on tensors."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise a UserError if any step since the reset was given an action that it refused."""
+
+    @abstractmethod
+    def decode(self, snapshots: Any) -> tuple[Any, ...]:
+        """As `Codec.decode`, on tensors."""
+
+
 class BatchedEnv(ABC):
     """Many copies of one task. An episode depends only on its seed and actions.
 
@@ -40,6 +67,10 @@ class BatchedEnv(ABC):
     @abstractmethod
     def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
         """Apply actions [B, N, ...] where `active` [B] is true, and leave the rest untouched."""
+
+    def resident(self, device: str) -> ResidentEnv | None:
+        """Return the same task on a torch device, if it can be played there."""
+        return None
 
     def render(self, index: int) -> np.ndarray:
         """Draw copy `index` as it is now: uint8 [height, width, 3]."""

@@ -12,7 +12,7 @@ def double(x):
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiled, "_cache_folder", lambda package: tmp_path)
+    monkeypatch.setattr(compiled, "cache_folder", lambda package: tmp_path)
     return tmp_path
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from marl.common.errors import UserError
 from marl.common.settings import validate
 from marl.common.spec import EnvSpec, Step
-from marl.envs.base import BatchedEnv
+from marl.envs.base import BatchedEnv, ResidentEnv
 from marl.envs.battle import engine, spawn, teams, terrain
 from marl.envs.battle.custom import resolve_map
 from marl.envs.battle.encode import encode_frames
@@ -171,6 +171,11 @@ class BattleEnv(BatchedEnv):
         active = active[span]
         engine.play(self.worlds, self._routes, actions[span], active, index, *played)
         encode_frames(self.worlds, played[2], active, *frames)
+
+    def resident(self, device: str) -> ResidentEnv:
+        from marl.envs.battle.resident import ResidentBattles  # playing on the host needs no torch
+
+        return ResidentBattles(self.scenario, self.worlds, self.spec, device)
 
     def use_heuristic(self) -> None:
         self.worlds["heuristic"] = self._heuristic = True

@@ -34,7 +34,7 @@ def test_an_edit_to_anything_compiled_in_renews_the_cache(tmp_path, monkeypatch,
     for name in "rules/a.py", "rules/units.json", "shared.py":
         (tmp_path / name).write_text("1")
     monkeypatch.setattr(compiled, "SHARED_SOURCES", [tmp_path / "shared.py"])
-    folder_of = compiled._cache_folder.__wrapped__
+    folder_of = compiled.cache_folder.__wrapped__
     before = folder_of(tmp_path / "rules")
     assert folder_of(tmp_path / "rules") == before
     (tmp_path / edited).write_text("2")

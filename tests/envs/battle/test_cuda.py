@@ -1,0 +1,105 @@
+"""The battle on a device: what can be shown without a card, and the rest where there is one."""
+
+import re
+from types import SimpleNamespace
+
+import numba
+import numpy as np
+import pytest
+import torch
+from numba.cpython.unsafe import numbers
+
+import marl
+from marl.envs import make_env
+from marl.envs.battle import cuda, resident
+
+HOPPER = (9, 0)
+MAPS = ["MMM2", "2c_vs_64zg", "corridor", "protoss_5_vs_5", "zerg_5_vs_5"]
+FIELDS = ("obs", "state", "avail", "alive", "reward", "terminated", "truncated", "won", "snapshot")
+
+
+def assert_same_episodes(name, device, count=3):
+    host = make_env(f"battle:{name}")
+    twin, seeds, rng = host.resident(device), np.arange(count) + 5, np.random.default_rng(0)
+    ours, theirs, active = host.reset(seeds), twin.reset(seeds), np.ones(count, bool)
+    while active.any():
+        # Attacks are preferred, so that the weapons are tried too.
+        draws = rng.random(ours.avail.shape) + 0.5 * (np.arange(ours.avail.shape[-1]) >= 4)
+        actions = (draws * ours.avail).argmax(axis=-1)
+        ours = host.step(actions, active)
+        theirs = twin.step(*(torch.tensor(each, device=device) for each in (actions, active)))
+        for field in FIELDS:
+            assert np.array_equal(getattr(theirs, field).cpu(), getattr(ours, field)), field
+        assert all(np.array_equal(theirs.stats[k].cpu(), v) for k, v in ours.stats.items())
+        active = active & ~(ours.terminated | ours.truncated)
+    twin.check()
+    assert np.array_equal(twin.decode(theirs.snapshot)[0].cpu(), ours.obs)
+
+
+def test_twins_with_swapped_helpers_and_an_index_each_play_the_same_episodes(monkeypatch):
+    """They take battles in reverse, since a GPU keeps no order."""
+    compile = numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+    twins = cuda.Twins(
+        numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True),
+        lambda bits: numbers.trailing_zeros(bits),
+        lambda count: range(count - 1, -1, -1),
+    )
+    kernels = {}
+
+    def run(kernel, device, count, *arguments):
+        if kernel not in kernels:
+            kernels[kernel] = compile(twins.function(kernel))
+        kernels[kernel](*map(resident.host_view, arguments))
+
+    monkeypatch.setattr(resident, "run", run)
+    for name in MAPS:
+        assert_same_episodes(name, "cpu")
+    assert len(kernels) == 4
+
+
+def test_the_rules_compile_for_a_card_without_fused_arithmetic(monkeypatch):
+    try:
+        cuda.require_compiler()
+    except marl.UserError as error:
+        pytest.skip(str(error))
+    card = SimpleNamespace(compute_capability=HOPPER)
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
+    monkeypatch.setattr("numba.cuda.cudadrv.nvrtc.get_supported_ccs", lambda: [HOPPER])
+    launches = {}
+
+    def note(kernel, device, count, *arguments):
+        launches[kernel] = [*map(resident.describe, arguments)]
+
+    monkeypatch.setattr(resident, "run", note)
+    make_env("battle:terran_5_vs_5").resident("cpu").reset(np.arange(2))
+
+    assert len(launches) == 4
+    for kernel, arguments in launches.items():
+        name, library = cuda.compile_kernel(kernel, cuda.numba_types(arguments), HOPPER)
+        ptx = library.get_asm_str(HOPPER)
+        (entry,) = re.findall(rf"\.entry {re.escape(name)}\(([^)]*)\)", ptx)
+        assert entry.count(".param .u64") == entry.count(".param")
+        assert entry.count(".param") == len(cuda.parameters(arguments))
+        # Without a rounding mode, the assembler would be free to fuse them.
+        assert "mul.rn.f64" in ptx and not re.search(r"\b(fma\.rn|mul|add|sub)\.f(32|64)", ptx)
+
+
+def test_an_array_is_passed_as_numba_lays_it_out():
+    array = np.zeros((2, 3, 5), np.float32)
+    words = cuda.parameters([cuda.DeviceArray(4096, array.shape, array.dtype), 7])
+    assert words == [0, 0, array.size, array.itemsize, 4096, *array.shape, *array.strides, 7]
+
+
+@pytest.mark.parametrize("action", [0, -1, 99])
+def test_an_action_that_is_not_available_is_refused(action):
+    battles = make_env("battle:3m").resident("cpu")
+    battles.reset(np.arange(2))
+    battles.step(torch.tensor([[1, 1, 1], [1, action, 1]]), torch.ones(2, dtype=torch.bool))
+    with pytest.raises(marl.UserError, match="battle 1"):
+        battles.check()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", MAPS)
+def test_a_card_plays_the_episodes_of_the_cpu(name):
+    assert_same_episodes(name, "cuda", count=64)
