@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -60,11 +61,11 @@ class Twins:
         """The Python function of `rule`, with twins in place of all that it calls."""
         return self._copy(rule.py_func, self._namespace(rule.py_func.__globals__, rule.py_func))
 
-    def _namespace(self, values: Mapping[str, Any], user: FunctionType) -> dict[str, Any]:
+    def _namespace(self, values: Mapping[str, Any], user: Any) -> dict[str, Any]:
         names = values.keys() & user.__code__.co_names
         return {name: self._twin(values[name], user) for name in names}
 
-    def _twin(self, value: Any, user: FunctionType) -> Any:
+    def _twin(self, value: Any, user: Any) -> Any:
         if isinstance(value, ModuleType) and value.__name__.startswith("marl."):
             module = ModuleType(value.__name__)
             vars(module).update(self._namespace(vars(value), user))
@@ -78,29 +79,31 @@ class Twins:
         return FunctionType(function.__code__, {"__name__": function.__module__} | namespace)
 
 
+def _numba(part: str) -> Any:
+    """A module of numba-cuda, which replaces numba's own `cuda` when it is installed."""
+    require("numba_cuda", "cuda")
+    return import_module(f"numba.cuda{part}")
+
+
 @cache
 def _cuda_twins() -> Twins:
-    from numba import cuda
-    from numba.cuda.extending import register_jitable
+    cuda = _numba("")
 
     def lowest_bit(bits: int) -> int:
-        return np.int64(cuda.ffs(bits)) - 1  # type: ignore[attr-defined, return-value]
+        return cuda.int64(cuda.ffs(bits)) - 1
 
     def share(count: int) -> range:
-        return range(cuda.grid(1), count, cuda.gridsize(1))  # type: ignore[attr-defined]
+        return range(cuda.grid(1), count, cuda.gridsize(1))
 
-    return Twins(register_jitable, lowest_bit, share)
+    return Twins(_numba(".extending").register_jitable, lowest_bit, share)
 
 
 def require_compiler() -> None:
     """Raise a UserError unless the rules can be compiled for a card."""
-    require("numba_cuda", "cuda")
-    from numba.cuda.cudadrv import nvvm
-
-    if not nvvm.is_available():
+    if not _numba(".cudadrv.nvvm").is_available():
         raise UserError(
-            "numba-cuda finds no CUDA compiler library (NVVM). Install the one for torch's CUDA "
-            'version, as in: pip install "numba-cuda[cu13]". Or use --device cpu.'
+            "numba-cuda finds no CUDA compiler library (NVVM). In the marl checkout, run: "
+            'pip install -c constraints.txt ".[cuda]". Or use --device cpu.'
         )
 
 
@@ -108,23 +111,19 @@ def compile_kernel(
     rule: Dispatcher, kinds: Sequence[Any], capability: tuple[int, int]
 ) -> tuple[str, Any]:
     """Compile a kernel for the numba types `kinds`. Returns its name, and numba's library."""
-    from numba.cuda import types
-    from numba.cuda.compiler import compile_cuda, kernel_fixup
-
+    types, compiler = _numba(".types"), _numba(".compiler")
     options = {"opt": 3, "fma": False}
     with warnings.catch_warnings(action="ignore"):  # on the size of what it compiles
-        result = compile_cuda(
+        result = compiler.compile_cuda(
             _cuda_twins().function(rule), types.void, kinds, nvvm_options=options, cc=capability
         )
     entry = result.library.get_function(result.fndesc.llvm_func_name)
-    kernel_fixup(entry, debug=False)
+    compiler.kernel_fixup(entry, debug=False)
     return entry.name, result.library
 
 
 def numba_types(arguments: Sequence[DeviceArray | int]) -> tuple[Any, ...]:
-    from numba.cuda import types
-    from numba.cuda.np.numpy_support import from_dtype
-
+    types, from_dtype = _numba(".types"), _numba(".np.numpy_support").from_dtype
     return tuple(
         types.int64 if isinstance(a, int) else types.Array(from_dtype(a.dtype), len(a.shape), "C")
         for a in arguments
@@ -152,7 +151,7 @@ def machine_code(
     rule: Dispatcher, arguments: Sequence[DeviceArray | int], capability: tuple[int, int]
 ) -> list[bytes]:
     """The kernel's name and cubin, from the compile cache if they are there and whole."""
-    build = f"{rule.__name__}-sm{capability[0]}{capability[1]}-{version('numba-cuda')}"
+    build = f"{rule.py_func.__name__}-sm{capability[0]}{capability[1]}-{version('numba-cuda')}"
     path = cache_folder(Path(__file__).parent) / f"{build}.kernel"
     with suppress(OSError):
         stored = path.read_bytes()

@@ -58,13 +58,9 @@ def test_twins_with_swapped_helpers_and_an_index_each_play_the_same_episodes(mon
 
 
 def test_the_rules_compile_for_a_card_without_fused_arithmetic(monkeypatch):
-    try:
-        cuda.require_compiler()
-    except marl.UserError as error:
-        pytest.skip(str(error))
+    cuda.require_compiler()
     card = SimpleNamespace(compute_capability=HOPPER)
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
-    monkeypatch.setattr("numba.cuda.cudadrv.nvrtc.get_supported_ccs", lambda: [HOPPER])
     launches = {}
 
     def note(kernel, device, count, *arguments):
@@ -82,6 +78,27 @@ def test_the_rules_compile_for_a_card_without_fused_arithmetic(monkeypatch):
         assert entry.count(".param") == len(cuda.parameters(arguments))
         # Without a rounding mode, the assembler would be free to fuse them.
         assert "mul.rn.f64" in ptx and not re.search(r"\b(fma\.rn|mul|add|sub)\.f(32|64)", ptx)
+
+
+def test_machine_code_is_cached_and_rebuilt_when_damaged(monkeypatch, tmp_path):
+    card = SimpleNamespace(compute_capability=HOPPER)
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
+    monkeypatch.setattr(cuda, "cache_folder", lambda package: tmp_path)
+    launches = []
+    monkeypatch.setattr(resident, "run", lambda *launch: launches.append(launch))
+    battles = make_env("battle:3m").resident("cpu")
+    battles.decode(torch.zeros(1, battles.snapshot_bytes, dtype=torch.uint8))
+    kernel, _, _, *arguments = launches[0]
+    request = (kernel, [*map(resident.describe, arguments)], HOPPER)
+
+    name, code = cuda.machine_code(*request)
+    assert code.startswith(b"\x7fELF") and name in code
+    with monkeypatch.context() as without:
+        without.delattr(cuda, "compile_kernel")
+        assert cuda.machine_code(*request) == [name, code]
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(file.read_bytes()[:-9])
+    assert len(cuda.machine_code(*request)[1]) >= len(code)
 
 
 def test_an_array_is_passed_as_numba_lays_it_out():
