@@ -74,7 +74,7 @@ def test_the_examples_work(page):
         ("`marl inspect RUN [--figure FILE]`", "Unknown option"),
         ("`marl train --config runs/ENV/config.yaml`", "Nothing matches"),
         ("`marl train --env smac:3m --algorithm qmix`", "No such option"),
-        ("`python -m benchmarks.learning.ppo --alg qmix`", "^2$"),
+        ("`python -m benchmarks.learning.time_to_win --jobs many`", "^2$"),
         ("`make figures`", "No such target"),
         ("```python\nimport marl\nmarl.play()\n```", "no attribute 'play'"),
         ("```yaml\nenv: battle:3m\nalg: qmix\nrate: 1\n```", "Failed: marl sweep"),
