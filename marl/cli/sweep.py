@@ -1,5 +1,6 @@
 """`marl sweep`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,8 @@ from typer import Argument, Option
 from marl.cli.common import split_assignment
 from marl.common.errors import UserError
 
+SLURM_ARRAY = 1001
+
 
 def command(
     file: Annotated[Path | None, Argument(help="A YAML sweep; options override it.")] = None,
@@ -15,6 +18,9 @@ def command(
     alg: Annotated[list[str] | None, Option(metavar="X,Y", help="Algorithms.")] = None,
     seeds: Annotated[int | None, Option(help="Runs seeds 0 to N-1. [default: 3]")] = None,
     steps: Annotated[int | None, Option(help="Environment steps for each run.")] = None,
+    device: Annotated[
+        str | None, Option(help="cpu, or cuda to share the visible GPUs. [default: cpu]")
+    ] = None,
     assignments: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=V1,V2", help="A setting's value or values. Repeatable."),
@@ -27,7 +33,7 @@ def command(
         str | None, Option(metavar="ADDRESS", help="Run on a Ray cluster: HOST:PORT or auto.")
     ] = None,
     gpus: Annotated[
-        float | None, Option(help="The share of a GPU that each run asks Ray for, such as 0.25.")
+        float | None, Option(help="The share of a GPU that a run asks Ray for. [default: fitted]")
     ] = None,
     index: Annotated[
         int | None, Option(help="Train only this run and do not compare, for job arrays.")
@@ -43,13 +49,23 @@ def command(
     named = {"env": env and ",".join(env), "alg": alg and ",".join(alg)}
     placement = {"ray": ray, "workers": workers, "gpus": gpus, "index": index}
     settings = parse_axes(assignments or [])
-    sweep = Sweep(file, named | {"seeds": seeds, "steps": steps}, settings, out, placement)
+    sweep = Sweep(
+        file, named | {"seeds": seeds, "steps": steps, "device": device}, settings, out, placement
+    )
+    if list_only and len(sweep.runs) > SLURM_ARRAY:
+        print(
+            f"This sweep has {len(sweep.runs):,} runs, and Slurm by default refuses an array of "
+            f'more than {SLURM_ARRAY:,} jobs (MaxArraySize) as an "Invalid job array '
+            'specification". Submit several arrays, each with --index '
+            "$((OFFSET + SLURM_ARRAY_TASK_ID)).",
+            file=sys.stderr,
+        )
     sweep.run(train=not list_only)
     if list_only:
         for job in sweep.jobs:
             print(job.index, "finished" if job.plan.finished else "to-do", job.plan.out, sep="\t")
     elif index is None:
-        comparison, written = sweep.compare()
+        comparison, written = sweep.compare_folder()
         if comparison is not None:
             show(comparison, written)
     sweep.report_failures()

@@ -1,29 +1,34 @@
 """The process in which a sweep validates and trains its runs, one after another.
 
-Requests arrive on standard input and answers leave on standard output, both pickled. When the
-input closes, the sweep is stopping or has died, and so the current run is saved and abandoned.
+When its lifeline closes, the sweep is stopping or has died, and so the current run is saved and
+the process ends.
 """
 
 import json
+import multiprocessing
 import os
 import pickle
-import queue
 import signal
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from marl.common.errors import RunError, UserError
 from marl.common.plugins import RELOCATED
-from marl.sweeps.job import LOG, PROCESS_BYTES, WORKER_BYTES, Checked, Failure
+from marl.sweeps.cards import CONTEXT_BYTES, visible_cards
+from marl.sweeps.job import CUDA_BYTES, LOG, PROCESS_BYTES, WORKER_BYTES, Checked, Failure
+from marl.training.signals import WARNINGS
+from marl.training.watchdog import SAVE_SECONDS
 
-SAVE_SECONDS = 120
 LOCK_SECONDS = 20
+
+_busy = threading.Lock()
 
 
 def check(settings: dict[str, Any], root: Path) -> Checked:
@@ -41,13 +46,14 @@ def check(settings: dict[str, Any], root: Path) -> Checked:
     if workers == "auto":
         workers = run.threads  # at most, since `train` sets MARL_CORES
     workers, threads = (count if isinstance(count, int) else 0 for count in (workers, threads))
+    on_gpu = run.device == "cuda"
     return Checked(
         out=plan.out,
         steps=run.steps,
         cores=max(run.threads, workers, threads),
         # Collection and evaluation each have workers of their own.
-        memory=PROCESS_BYTES + plan.replay_bytes + 2 * workers * WORKER_BYTES,
-        wants_gpu=run.device != "cpu",
+        memory=PROCESS_BYTES + plan.replay_bytes + 2 * workers * WORKER_BYTES + on_gpu * CUDA_BYTES,
+        device_memory=on_gpu * (CONTEXT_BYTES + getattr(plan, "device_bytes", 0)),
         finished=record.get("status") == "finished"
         and (record["steps"] >= run.steps or reached_target),
         resolved=repr(plan.settings()),
@@ -92,35 +98,45 @@ def _output_in(path: Path) -> Iterator[None]:
         os.close(usual)
 
 
-def _listen(source: BinaryIO, requests: queue.SimpleQueue[bytes]) -> None:
-    with suppress(EOFError, pickle.UnpicklingError):
-        while True:
-            requests.put(pickle.load(source))
-    signal.raise_signal(signal.SIGTERM)
-    requests.put(b"")  # an environment's library, such as SDL, may have swallowed the signal
-    time.sleep(SAVE_SECONDS)
-    os._exit(1)  # the run is stuck, and its last checkpoint stands
+VERBS: dict[str, Callable[..., Any]] = {"check": check, "train": train, "cards": visible_cards}
 
 
-def _answer(request: bytes) -> Any:
+def answer(request: bytes) -> Any:
+    """Return the result of a `worker.request`, or a `Failure`."""
     try:
-        verb, settings, root = pickle.loads(request)
-        return {"check": check, "train": train}[verb](settings, root)
+        with _busy:
+            verb, arguments = pickle.loads(request)
+            return VERBS[verb](*arguments)
     except (UserError, RunError) as error:
         return Failure(str(error))
-    except Exception as error:
+    except (Exception, SystemExit, KeyboardInterrupt) as error:
+        for number in signal.SIGTERM, *WARNINGS:
+            if isinstance(error, SystemExit) and error.code == 128 + number:
+                return Failure(f"It was stopped by {number.name}.", stopped=True)
         return Failure("".join(traceback.format_exception_only(error)).strip())
 
 
-def main() -> None:
-    RELOCATED.update(json.loads(sys.argv[1]))
-    source, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # a user's print() must not end up among the answers
+def start(lifeline: Connection, search_first: list[str], node_cwd: str | None) -> None:
+    """Prepare a new process, so that a run finds it as it would find `marl train`."""
+    sys.path[:] = [*search_first, *map(os.path.abspath, sys.path)]
+    if node_cwd:
+        RELOCATED.update(json.loads(os.environ["MARL_RELOCATED"]))
+        os.chdir(node_cwd)
+        if os.name == "posix":
+            os.setsid()  # Ray kills a dead task's process group, before a run in it could save
+    del os.environ["PYTHONSAFEPATH"]  # it kept loky's start from importing the user's files
+    multiprocessing.set_start_method(None, force=True)
+    os.dup2(2, 1)  # a user's print() must not end up in the sweep's output
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # outside a run, Ctrl-C is the sweep's business
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(source, requests), daemon=True).start()
-    with suppress(KeyboardInterrupt, BrokenPipeError):
-        while request := requests.get():
-            pickle.dump(_answer(request), answers)
-            answers.flush()
+    with suppress(OSError):
+        lifeline.send(os.getpid())
+    threading.Thread(target=_leave_with_parent, args=(lifeline,), daemon=True).start()
+
+
+def _leave_with_parent(lifeline: Connection) -> None:
+    with suppress(EOFError, OSError):
+        lifeline.recv()
+    signal.raise_signal(signal.SIGTERM)
+    # Either a run is saving, or an environment's library, such as SDL, has swallowed the signal.
+    _busy.acquire(timeout=SAVE_SECONDS)
+    os._exit(128 + signal.SIGTERM)

@@ -42,6 +42,7 @@ def sweep(
     alg: str | Sequence[str] | None = None,
     seeds: int | Iterable[int] | None = None,
     steps: int | None = None,
+    device: str | None = None,
     settings: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,
     workers: int | None = None,
@@ -53,14 +54,19 @@ def sweep(
 
     The arguments are the options of `marl sweep`, and override `file`. In `settings` a list is
     an axis, as in `{"lr": [1e-3, 5e-4]}`. If runs fail, the others go on, and a RunError names
-    the failures at the end.
+    the failures at the end. The result holds this sweep's runs; the files that it writes hold
+    those of every sweep into `out`.
     """
-    named = {"env": env, "alg": alg, "seeds": seeds, "steps": steps}
+    named = {"env": env, "alg": alg, "seeds": seeds, "steps": steps, "device": device}
     grid = Sweep(file, named, settings or {}, out, {"ray": ray, "workers": workers, "gpus": gpus})
     grid.run(quiet)
-    comparison, _ = grid.compare()
+    comparison, _ = grid.compare_folder()
     grid.report_failures()
     assert comparison is not None
+    if grid.others():
+        from marl.analysis.compare import compare
+
+        return compare([job.plan.out for job in grid.jobs])
     return comparison
 
 
@@ -75,7 +81,7 @@ class Sweep:
     ) -> None:
         self.placement = place = validate(Placement, placement)
         if place.ray is None and place.gpus is not None:
-            raise UserError("--gpus is a request to Ray. On this machine, use --set device=cuda.")
+            raise UserError("--gpus is a request to Ray. On this machine, use --device cuda.")
         if place.ray is not None and place.workers is not None:
             raise UserError("--workers is for this machine. Ray fits runs to its nodes by itself.")
         given = {key: value for key, value in named.items() if value is not None}
@@ -96,7 +102,7 @@ class Sweep:
     def run(self, quiet: bool = False, train: bool = True) -> None:
         """Validate the runs into `jobs`, then train them.
 
-        Ctrl-C and SIGTERM save every run and then take their usual course.
+        A signal to stop saves every run, and then takes its usual course.
         """
         signals = Signals()
         with ExitStack() as stack:
@@ -115,15 +121,23 @@ class Sweep:
 
                     backend.train([job for job in self.jobs if job.state == "waiting"], tick)
 
-    def compare(self) -> tuple["Comparison | None", list[Path]]:
-        """Return the comparison and the files written. Failed runs count as far as they got."""
+    def others(self) -> list[Path]:
+        """The runs that other commands have put into the folder."""
+        found = {record.parent for record in self.root.glob("*/*/seed-*/run.json")}
+        return sorted(found - {job.plan.out for job in self.jobs})
+
+    def compare_folder(self) -> tuple["Comparison | None", list[Path]]:
+        """Compare all runs in the folder, since its files stand for it, and say what is written."""
         from marl.analysis.compare import compare
 
-        folders = [job.plan.out for job in self.jobs]
-        folders = [folder for folder in folders if folder.exists()]
-        if not any((folder / "evaluate_itr.npy").exists() for folder in folders):
-            return None, []
-        comparison, written = compare(folders), []
+        folders = [job.plan.out for job in self.jobs if job.plan.out.exists()]
+        try:
+            comparison = compare([*folders, *self.others()])
+        except UserError:
+            if any(job.state != "failed" for job in self.jobs):
+                raise
+            return None, []  # `report_failures` says why
+        written = []
         for name in OUTPUTS:
             path = _free_name(self.root / name)
             if path.name != name:

@@ -1,4 +1,4 @@
-"""Running a sweep on this machine, within its cores and memory."""
+"""Running a sweep on this machine, within its cores, its memory and its GPUs' memory."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import loky
 import psutil
 
-from marl.envs.workers import usable_cores
+from marl.common.errors import UserError
+from marl.sweeps.cards import Card, choose_card
 from marl.sweeps.job import PROCESS_BYTES, Checked, Failure, Job
 from marl.sweeps.worker import Worker, request
 from marl.training.process import shared_memory_limit
@@ -38,7 +40,7 @@ class Capacity:
 @contextmanager
 def local_backend(root: Path, workers: int | None) -> Iterator["LocalPool"]:
     memory = 0.9 * min(psutil.virtual_memory().available, shared_memory_limit())
-    pool = LocalPool(root, Capacity(usable_cores(), memory, workers))
+    pool = LocalPool(root, Capacity(loky.cpu_count(), memory, workers))
     try:
         yield pool
     finally:
@@ -46,12 +48,16 @@ def local_backend(root: Path, workers: int | None) -> Iterator["LocalPool"]:
 
 
 class LocalPool:
-    """Workers go from one run to the next, since each takes seconds to import torch."""
+    """Workers go from one run to the next, since each takes seconds to import torch.
+
+    A run on a GPU has a new one, which sees only its card and gives all its memory back.
+    """
 
     def __init__(self, root: Path, capacity: Capacity) -> None:
         self.root, self.capacity = root, capacity
         self.idle: list[Worker] = []
         self.busy: dict[Future[Any], Worker] = {}
+        self.on_cards: set[Worker] = set()
 
     def check(self, runs: Sequence[dict[str, Any]], tick: Callable[[], None]) -> list[Any]:
         capacity = self.capacity
@@ -60,37 +66,63 @@ class LocalPool:
         failed = False
         while self.busy or (len(answers) < len(runs) and not failed):
             while len(self.busy) < size and len(answers) < len(runs) and not failed:
-                answers.append(self._ask("check", runs[len(answers)]))
+                answers.append(self._ask(request("check", runs[len(answers)], self.root)))
             failed |= any(isinstance(answer.result(), Failure) for answer in self._collect(tick))
         return [answer.result() for answer in answers]
 
     def train(self, jobs: Sequence[Job], tick: Callable[[], None]) -> None:
         waiting = list(jobs)
-        running: dict[Future[Any], Job] = {}
+        cards = self.cards(tick) if any(job.plan.device_memory for job in jobs) else []
+        running: dict[Future[Any], tuple[Job, Card | None]] = {}
         while waiting or running:
             while waiting and self.capacity.admits(
-                [job.plan for job in (*running.values(), waiting[0])]
+                [*(job.plan for job, _ in running.values()), waiting[0].plan]
             ):
+                card = None
+                if need := waiting[0].plan.device_memory:
+                    loads = {
+                        each: [job.plan.device_memory for job, on in running.values() if on == each]
+                        for each in cards
+                    }
+                    if (card := choose_card(loads, need)) is None:
+                        break
                 job = waiting.pop(0)
-                running[self._ask("train", job.settings)] = job
+                running[self._ask(request("train", job.settings, self.root), card)] = job, card
                 job.state = "running"
             self.dismiss(self.idle)  # they would hold memory that is not accounted for
             for answer in self._collect(tick):
-                running.pop(answer).end(answer.result())
+                running.pop(answer)[0].end(answer.result())
+
+    def cards(self, tick: Callable[[], None]) -> list[Card]:
+        """The visible GPUs, with the memory that is free once our own processes have let go."""
+        self.dismiss(self.idle[1:])
+        del self.idle[1:]
+        answer = self._ask(request("cards", True))
+        while self.busy:
+            self._collect(tick)
+        self.dismiss(self.idle)
+        if isinstance(found := answer.result(), Failure):
+            raise UserError(f"Cannot list the GPUs: {found.message}")
+        if not found:
+            raise UserError("No visible GPU takes another process. See CUDA_VISIBLE_DEVICES.")
+        return found
 
     def dismiss(self, workers: list[Worker]) -> None:
         """Empty the list, letting the workers save side by side."""
         with ExitStack() as stack:
             stack.callback(workers.clear)
             for worker in workers:
-                stack.callback(worker.process.kill)
+                stack.callback(worker.kill)
                 worker.stop()
             for worker in workers:
                 worker.join()
 
-    def _ask(self, verb: str, settings: dict[str, Any]) -> Future[Any]:
-        packed = request(verb, settings, self.root)
-        worker = self.idle.pop() if self.idle else Worker()
+    def _ask(self, packed: bytes, card: Card | None = None) -> Future[Any]:
+        if card:
+            worker = Worker({"CUDA_VISIBLE_DEVICES": card.name})
+            self.on_cards.add(worker)
+        else:
+            worker = self.idle.pop() if self.idle else Worker()
         answer = worker.ask(packed)
         self.busy[answer] = worker
         return answer
@@ -100,8 +132,10 @@ class LocalPool:
         tick()  # first, so that a run ended by Ctrl-C is not taken for a failure
         for answer in done:
             worker = self.busy.pop(answer)
-            if isinstance(answer.result(), Failure):
-                self.dismiss([worker])  # whatever went wrong must not reach the next run
+            # Whatever went wrong in one run must not reach the next.
+            if worker in self.on_cards or isinstance(answer.result(), Failure):
+                self.on_cards.discard(worker)
+                self.dismiss([worker])
             else:
                 self.idle.append(worker)
         return done

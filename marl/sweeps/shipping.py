@@ -1,66 +1,78 @@
-"""Carrying users' plug-in code to other machines."""
+"""Carrying users' plug-in code to a cluster's nodes, as a module in Ray's `runtime_env`."""
 
+import io
+import json
 import os
 import site
 import sys
 import sysconfig
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import marl
 from marl.common.errors import UserError
 from marl.common.plugins import is_file
+from marl.sweeps.worker import Worker
 
 MAX_BYTES = 20 * 2**20
+PACKAGE = "marl_shipment"
+"""It holds each file under its full path, so that files find each other as they do at home."""
 
 
-@dataclass
-class Shipment:
-    """Copies of the folders that hold a sweep's plug-ins, numbered from 0."""
+class Shipment(NamedTuple):
+    cwd: Path
+    import_folders: list[Path]
+    named: dict[str, Path]
 
-    files: dict[str, bytes] = field(default_factory=dict)
-    relocated: dict[str, str] = field(default_factory=dict)
-    """For each `py:FILE` as the user wrote it, its key in `files`."""
-
-    def unpack(self, place: Path) -> tuple[list[str], dict[str, str]]:
-        """Write the files. Return the folders to import from, and where each `py:FILE` now is."""
-        for name, content in self.files.items():
-            (place / name).parent.mkdir(parents=True, exist_ok=True)
-            (place / name).write_bytes(content)
-        folders = sorted(str(folder) for folder in place.iterdir())
-        return folders, {source: str(place / name) for source, name in self.relocated.items()}
+    def start_worker(self) -> Worker:
+        """On a node: start a process that prefers the copies to whatever the node has."""
+        spec = find_spec(PACKAGE)
+        assert spec and spec.origin
+        copy = Path(spec.origin).resolve().parent
+        cwd = self.cwd if self.cwd.is_dir() else copy / _inside(self.cwd)
+        folders = [copy / _inside(folder) for folder in self.import_folders]
+        named = {source: str(copy / _inside(path)) for source, path in self.named.items()}
+        return Worker({"MARL_RELOCATED": json.dumps(named)}, folders, str(cwd))
 
 
-def pack(runs: Sequence[Mapping[str, Any]]) -> Shipment:
-    """Gather each plug-in with the Python files and packages beside it, which it may import."""
-    shipment = Shipment()
-    folders: dict[Path, int] = {}
-    size = 0
-    for source in dict.fromkeys(source for run in runs for source in _sources(run)):
-        if (path := _locate(source)) is None:
-            continue  # installed, or missing, which validation reports
-        if path.parent not in folders:
-            folders[path.parent] = len(folders)
-        number = folders[path.parent]
-        for file in {
-            *_python_files(path.parent),
-            *(path.rglob("*.py") if path.is_dir() else [path]),
-        }:
-            name = f"{number}/{file.relative_to(path.parent).as_posix()}"
-            if name not in shipment.files:
-                size += file.stat().st_size
-                if size > MAX_BYTES:
-                    raise UserError(
-                        f"The code beside {path} exceeds the {MAX_BYTES >> 20} MiB that is sent to "
-                        "nodes. Give the plug-in a folder of its own, or install it on each node."
-                    )
-                shipment.files[name] = file.read_bytes()
-        if is_file(source):
-            shipment.relocated[source] = f"{number}/{path.name}"
-    return shipment
+def pack(runs: Sequence[Mapping[str, Any]]) -> tuple[Shipment, bytes]:
+    """Return what a node must know of the runs' code, and the archive for `py_modules`."""
+    files, cwd = sorted(code_of(runs)), Path.cwd()
+    if sum(file.stat().st_size for file in files) > MAX_BYTES:
+        raise UserError(
+            f"The code that the plug-ins import exceeds the {MAX_BYTES >> 20} MiB that is sent to "
+            "nodes. Install it on each node."
+        )
+    archive, top = io.BytesIO(), f"code/{PACKAGE}"  # Ray drops an archive's outermost folder
+    with zipfile.ZipFile(archive, "w") as content:
+        content.writestr(f"{top}/__init__.py", "")
+        content.mkdir(f"{top}/{_inside(cwd)}")
+        for file in files:
+            content.writestr(f"{top}/{_inside(file)}", file.read_bytes())
+    folders = dict.fromkeys(Path(entry).resolve() for entry in (*sys.path, str(cwd)))
+    used = [folder for folder in folders if any(file.is_relative_to(folder) for file in files)]
+    named = {s: p for run in runs for s in _sources(run) if is_file(s) and (p := _locate(s))}
+    return Shipment(cwd, used, named), archive.getvalue()
+
+
+def _inside(path: Path) -> str:
+    return "/".join(path.parts[1:])
+
+
+def code_of(runs: Sequence[Mapping[str, Any]]) -> set[Path]:
+    """Each plug-in with the Python files and packages beside it, which it may import."""
+    files: set[Path] = set()
+    for source in {source for run in runs for source in _sources(run)}:
+        if path := _locate(source):
+            files |= {
+                *_python_files(path.parent),
+                *(path.rglob("*.py") if path.is_dir() else [path]),
+            }
+    return files
 
 
 def _sources(run: Mapping[str, Any]) -> Iterator[str]:

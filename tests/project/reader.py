@@ -40,6 +40,7 @@ EXEMPT = {
     "python docs/generate_settings.py": "rewrites a page, whose text test_docs.py checks",
 }
 NEEDS = {r"(?:^marl check|--env) smac(?:v2)?:": "StarCraft II", r"--ray ": "a Ray cluster"}
+NEEDS |= {r"--device cuda": "a GPU"}
 PLACEHOLDER = re.compile(r"\b(?:ALG|DIR|ENV|FILE|MAP|NAME|PATH|POLICY|RUN|SEED|TASK)\b|\.\.\.")
 
 

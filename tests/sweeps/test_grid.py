@@ -15,7 +15,7 @@ from marl.sweeps.conduct import Sweep, _as_jobs
 from marl.sweeps.grid import read_sweep
 from marl.sweeps.job import WORKER_BYTES, Checked, Job
 from marl.sweeps.local import Capacity
-from marl.sweeps.shipping import pack
+from tests.runs.helpers import command
 
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("sweep*.yaml"))
 
@@ -92,6 +92,13 @@ def test_index_picks_one_run(tmp_path):
         Sweep(None, grid, {}, tmp_path, {"index": 4})
 
 
+@pytest.mark.parametrize("seeds", [1001, 1002])
+def test_a_list_too_long_for_a_slurm_array_says_so(tmp_path, monkeypatch, capsys, seeds):
+    monkeypatch.setattr(Sweep, "run", lambda *arguments, **options: None)
+    _, _, said = command(f"sweep --env e --alg a --seeds {seeds} --list --out {tmp_path}", capsys)
+    assert ("MaxArraySize" in said) == (seeds > 1001)
+
+
 def test_aliases_count_once_and_rivals_for_a_folder_are_refused(tmp_path):
     def jobs(*changes):
         runs = [{"env": "game:two_step", "alg": "qplex"} | change for change in changes]
@@ -116,7 +123,7 @@ def test_example_sweeps_are_valid(tmp_path, path):
 
 
 def plan(cores=1, memory=1):
-    return Checked(Path("out/[red]run"), 100, cores, memory, False, False, "")
+    return Checked(Path("out/[red]run"), 100, cores, memory, 0, False, "")
 
 
 def test_runs_are_fitted_to_cores_and_memory():
@@ -141,27 +148,6 @@ def test_the_live_table_keeps_running_jobs_on_a_small_screen(tmp_path, monkeypat
     assert len(lines) < 99
     assert any(line.split()[:2] == ["[red]run", "running"] and "25% wins" in line for line in lines)
     assert "1 running, 98 waiting" in lines[-1]
-
-
-def test_shipping_takes_users_code_and_leaves_installed_packages(tmp_path, monkeypatch):
-    for name in "a/mix.py", "a/helper.py", "a/pkg/__init__.py", "a/junk/x.py", "own_envs/e.py":
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(f"# {name}")
-    monkeypatch.chdir(tmp_path)
-    runs = [{"alg": "py:a/mix.py:M", "env": "pettingzoo:own_envs.e"}, {"env": "py:numpy:zeros"}]
-    shipment = pack(runs)
-    assert set(shipment.files) == {
-        "0/mix.py",
-        "0/helper.py",
-        "0/pkg/__init__.py",
-        "1/own_envs/e.py",
-    }
-    (tmp_path / "node").mkdir()
-    _, relocated = shipment.unpack(tmp_path / "node")
-    assert Path(relocated["a/mix.py"]).read_text() == "# a/mix.py"
-    assert pack([{"env": "vmas:a/mix.py"}, {"env": "vmas:own_envs"}]).relocated == {
-        "a/mix.py": "0/mix.py"
-    }
 
 
 def test_an_environments_own_threads_count_as_cores(tmp_path):

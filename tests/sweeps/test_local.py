@@ -1,16 +1,18 @@
 import os
-import pickle
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import psutil
 import pytest
 
 import marl
+from marl.common.files import read_yaml
+from marl.sweeps import child
 from marl.sweeps.conduct import Sweep
-from marl.sweeps.worker import Worker
+from marl.sweeps.worker import Worker, request
 from tests.sweeps.helpers import assert_same_run, record, wait_until, write_mixer
 
 SCRIPT = """
@@ -68,9 +70,14 @@ def test_failed_runs_do_not_stop_the_others_and_set_the_exit_code(tmp_path):
     for words in "2 of 3 runs failed", "KeyError: 'my bug'", "died (exit code 7)":
         assert words in done.stderr
     assert "Traceback" not in done.stderr
-    folders = {record(path).get("status"): path for path in tmp_path.glob("results/*/*/seed-0")}
-    assert record(folders["finished"])["steps"] >= 900
-    assert "disturbance.py" in (folders["failed"] / "train.log").read_text()
+    folders = {
+        read_yaml(run / "config.yaml")["mixer"]["trouble"]: run
+        for run in tmp_path.glob("results/*/*/seed-0")
+    }
+    statuses = {trouble: record(run)["status"] for trouble, run in folders.items()}
+    assert statuses == {"die": "failed", "raise": "failed", "none": "finished"}
+    assert record(folders["none"])["steps"] >= 900
+    assert "disturbance.py" in (folders["raise"] / "train.log").read_text()
     assert (tmp_path / "results/comparison.csv").exists()
 
 
@@ -90,7 +97,7 @@ def test_signals_save_the_runs_leave_no_orphans_and_the_sweep_continues(tmp_path
     def state():
         return next(map(record, tmp_path.glob("sweep/*/*/seed-0")), {})
 
-    stops = [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 143)]
+    stops = [(os.killpg, signal.SIGINT, 130), (os.killpg, signal.SIGUSR1, 128 + signal.SIGUSR1)]
     for send, number, code in [*stops, (os.kill, signal.SIGKILL, -9)]:
         before = state().get("steps", 0)
         with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as sweep:
@@ -100,10 +107,9 @@ def test_signals_save_the_runs_leave_no_orphans_and_the_sweep_continues(tmp_path
                 family = psutil.Process(sweep.pid).children(recursive=True)
                 send(sweep.pid, number)
                 assert sweep.wait(120) == code
-                if number == signal.SIGKILL:
-                    wait_until(lambda: all(map(gone, family)))  # noqa: B023
+                assert number == signal.SIGKILL or state()["status"] == "interrupted"
                 assert family
-                assert all(map(gone, family))
+                wait_until(lambda: all(map(gone, family)))  # noqa: B023
                 assert b"Traceback" not in sweep.stderr.read()
             finally:
                 sweep.kill()
@@ -122,13 +128,32 @@ def test_signals_save_the_runs_leave_no_orphans_and_the_sweep_continues(tmp_path
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
-def test_an_idle_worker_leaves_even_if_a_library_took_its_sigterm():
+def test_a_busy_worker_leaves_even_if_a_library_took_its_sigterm(tmp_path):
+    def deaf():
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        (tmp_path / "deaf").touch()
+        time.sleep(0.5)
+
     class Deafens:
         def __reduce__(self):
-            return signal.signal, (signal.SIGTERM, signal.SIG_IGN)
+            return deaf, ()
 
     worker = Worker()
-    worker.ask(pickle.dumps(Deafens())).result()
+    worker.ask(request("check", Deafens()))
+    wait_until((tmp_path / "deaf").exists)
     worker.stop()
+    process = worker._process
     worker.join()
-    assert worker.process.returncode == 0
+    assert gone(process)
+
+
+def test_a_folders_comparison_holds_all_its_sweeps_and_spares_a_users_file(tmp_path):
+    (tmp_path / "comparison.csv").write_text("mine")
+    for lr in 0.01, 0.02:
+        run = {"env": "game:two_step", "alg": "vdn", "steps": 1, "lr": lr, "seed": 0}
+        marl.train(settings=run, out=child.check(run, tmp_path).out, quiet=True)
+    result = marl.sweep(settings=run, out=tmp_path, workers=1, quiet=True)
+    assert len(result.table) == 1
+    table = (tmp_path / "comparison-2.csv").read_text()
+    assert "lr=0.01" in table and "lr=0.02" in table
+    assert (tmp_path / "comparison.csv").read_text() == "mine"

@@ -4,6 +4,7 @@ import os
 import secrets
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -112,6 +113,28 @@ def test_losing_a_node_mid_run_changes_no_curve(cluster, tmp_path, monkeypatch):
         assert_same_run(folder, tmp_path / "local" / folder.relative_to(tmp_path / "ray"))
 
 
+def test_the_runs_of_a_killed_sweep_are_saved(cluster, tmp_path):
+    command = [sys.executable, "-m", "marl", "sweep", "--env=game:rendezvous", "--alg=vdn"]
+    command += ["--seeds=1", "--steps=100000000", f"--ray={cluster.address}", f"--out={tmp_path}"]
+
+    def status():
+        return next(map(record, tmp_path.glob("*/*/seed-0")), {}).get("status")
+
+    with subprocess.Popen(command) as sweep:
+        try:
+            wait_until(lambda: status() or sweep.poll())
+        finally:
+            sweep.kill()
+    wait_until(lambda: status() != "running", 60)
+    assert status() == "interrupted"
+
+
+def test_a_machine_outside_the_cluster_is_told_so(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(psutil, "process_iter", lambda attributes: [])
+    with pytest.raises(marl.UserError, match="not one of its nodes"):
+        marl.sweep(env="game:two_step", alg="vdn", out=tmp_path, ray=cluster.address)
+
+
 def test_a_folder_that_nodes_cannot_see_is_refused(cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # so this path leads elsewhere in the node's processes
     with pytest.raises(marl.UserError, match="does not see"):
@@ -122,6 +145,11 @@ def test_a_folder_that_nodes_cannot_see_is_refused(cluster, tmp_path, monkeypatc
 def test_a_request_that_no_node_can_meet_is_refused(cluster, tmp_path):
     with pytest.raises(marl.UserError, match=r"0\.5 GPUs"):
         marl.sweep(env="game:two_step", alg="vdn", out=tmp_path, ray=cluster.address, gpus=0.5)
+
+
+def test_cuda_is_refused_by_a_cluster_without_a_gpu(cluster, tmp_path):
+    with pytest.raises(marl.UserError, match="No node of the cluster has a GPU"):
+        marl.sweep(env="game:two_step", alg="vdn", device="cuda", out=tmp_path, ray=cluster.address)
 
 
 def test_an_address_without_a_cluster_is_refused(tmp_path):
