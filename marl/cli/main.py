@@ -11,6 +11,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from marl.common.credentials import errors_redacted
 from marl.common.errors import DISK_FULL, RunError, UserError, write_failure
 
 COMMANDS = ("train", "evaluate", "compare", "sweep", "watch", "export", "inspect", "check", "list")
@@ -52,7 +53,8 @@ for _name in COMMANDS:
 def main() -> None:
     """Exit with 2 for a user's mistake and 1 for a run that failed, without a traceback."""
     try:
-        app(prog_name="marl")
+        with errors_redacted():
+            app(prog_name="marl")
     except (UserError, RunError) as error:
         with suppress(OSError):
             print(f"Error: {error}", file=sys.stderr)

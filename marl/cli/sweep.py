@@ -17,7 +17,7 @@ def command(
     env: Annotated[list[str] | None, Option(metavar="A,B", help="Environments.")] = None,
     alg: Annotated[list[str] | None, Option(metavar="X,Y", help="Algorithms.")] = None,
     seeds: Annotated[int | None, Option(help="Runs seeds 0 to N-1. [default: 3]")] = None,
-    steps: Annotated[int | None, Option(help="Environment steps for each run.")] = None,
+    steps: Annotated[str | None, Option(metavar="N", help="Each run's steps, such as 2M.")] = None,
     device: Annotated[
         str | None, Option(help="cpu, or cuda to share the visible GPUs. [default: cpu]")
     ] = None,

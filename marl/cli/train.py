@@ -12,7 +12,9 @@ def command(
     env: Annotated[str | None, Option(help="Such as battle:3m; see `marl list`.")] = None,
     alg: Annotated[str | None, Option(help="Such as qmix, or py:FILE:CLASS for a mixer.")] = None,
     seed: Annotated[int | None, Option(help="Determines the run. [default: 0]")] = None,
-    steps: Annotated[int | None, Option(help="Environment steps. More extends a run.")] = None,
+    steps: Annotated[
+        str | None, Option(metavar="N", help="Environment steps, such as 2M. More extends a run.")
+    ] = None,
     out: Annotated[
         Path | None, Option(help="The run folder. [default: results/ENV/ALG/seed-SEED]")
     ] = None,

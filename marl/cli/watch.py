@@ -25,16 +25,14 @@ def command(
     """Record episodes as a GIF, or replay recorded ones exactly."""
     settings = {"env": parse_env_options(assignments)}
     replaying = policy.lower().endswith(".json")
-    if replaying and (env or assignments or episodes != 1 or seed != 0):
-        raise UserError(
-            "A trajectory fixes its environment and episodes. Give only --out or --fps."
-        )
+    if replaying and (episodes != 1 or seed != 0):
+        raise UserError("A trajectory fixes its episodes. Leave out --episodes and --seed.")
 
     from marl.tools.watch import outcome, record, replay, trajectory_path
 
     out = out.expanduser()
     if replaying:
-        played = replay(Path(policy).expanduser(), out, fps)
+        played = replay(Path(policy).expanduser(), out, fps, env, settings["env"])
     else:
         played = record(policy, out, env, settings, episodes, seed, fps)
     for number, episode in enumerate(played, start=1):

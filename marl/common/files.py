@@ -12,13 +12,14 @@ from typing import Any
 
 import charset_normalizer
 from ruamel.yaml import YAML, events
-from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import SafeRepresenter
 from ruamel.yaml.resolver import VersionedResolver
 
 from marl.common.errors import UserError, write_failure
+from marl.common.settings import Dotted
 
 MAX_YAML_BYTES = 256 * 2**10
 MAX_YAML_VALUES = 50_000
@@ -65,7 +66,7 @@ def read_json(path: Path, max_bytes: int = MAX_JSON_BYTES) -> Any:
 
 
 class _Resolver(VersionedResolver):
-    """YAML 1.2, except that `no` and `off` are false, and that a date stays text.
+    """YAML 1.2, except that `no` and `off` are false, `None` is null, and a date stays text.
 
     An environment's options have no declared types, and the string "no" would count as true.
     """
@@ -73,8 +74,19 @@ class _Resolver(VersionedResolver):
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         if kind is ScalarNode and implicit[0] and value in _SWITCHES:
             value = "true"
+        elif kind is ScalarNode and implicit[0] and value == "None":
+            value = "null"
         tag = super().resolve(kind, value, implicit)
         return self.DEFAULT_SCALAR_TAG if str(tag).endswith((":timestamp", ":value")) else tag
+
+
+class _Constructor(SafeConstructor):
+    def construct_yaml_float(self, node: Any) -> float:
+        number = super().construct_yaml_float(node)
+        return Dotted(number) if Dotted.PATTERN.fullmatch(node.value) else number
+
+
+_Constructor.add_default_constructor("float")
 
 
 class _Representer(SafeRepresenter):
@@ -84,7 +96,7 @@ class _Representer(SafeRepresenter):
         return True
 
     def represent_data(self, data: Any) -> Any:
-        node = super().represent_data(data)
+        node = super().represent_data(float(data) if isinstance(data, Dotted) else data)
         if isinstance(data, float) and "." not in node.value:
             node.value = node.value.replace("e", ".0e")
         elif isinstance(data, str) and data[:1].isdigit():
@@ -95,7 +107,7 @@ class _Representer(SafeRepresenter):
 def _yaml() -> YAML:
     """A new one for each text, since a `%YAML` line would change how it reads the next."""
     yaml = YAML(typ="safe", pure=True)
-    yaml.Resolver, yaml.Representer = _Resolver, _Representer
+    yaml.Resolver, yaml.Constructor, yaml.Representer = _Resolver, _Constructor, _Representer
     yaml.default_flow_style = yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     return yaml
 

@@ -15,6 +15,20 @@ RELOCATED: dict[str, str] = {}
 """On a cluster's node: where the copy of each plug-in file lies, by the name that users gave."""
 
 
+SEARCHED: list[str] = []
+"""The folders that were put on `sys.path` for plug-ins, the latest last."""
+
+
+def search_in(folder: Path) -> None:
+    """Let imports find a folder's modules: after installed ones, but before earlier plug-ins'."""
+    entry = str(folder)
+    if entry in SEARCHED or entry not in sys.path:
+        sys.path[:] = [other for other in sys.path if other != entry]
+        SEARCHED[:] = [*(other for other in SEARCHED if other != entry), entry]
+        first = next((i for i, other in enumerate(sys.path) if other in SEARCHED), len(sys.path))
+        sys.path.insert(first, entry)
+
+
 def split_reference(reference: str) -> tuple[str, str]:
     """Split at the last colon, so that a Windows drive letter stays in the path."""
     source, _, name = reference.rpartition(":")
@@ -51,8 +65,7 @@ def load_object(reference: str) -> Any:
 
 def _load_module(name: str) -> ModuleType:
     # The `marl` command, unlike `python -m`, does not search the working directory.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    search_in(Path.cwd())
     return import_module(name)
 
 
@@ -65,8 +78,7 @@ def _load_file(path: Path) -> ModuleType:
     if name not in sys.modules:
         module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None))
         module.__file__ = str(path)
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # the file may import its neighbours
+        search_in(path.parent)  # the file may import its neighbours
         sys.modules[name] = module
         try:
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from marl.common.formats import UNRECORDED
+
 Revisions = Mapping[str, str]
 THEN = ", then "
 
@@ -20,7 +22,9 @@ def continued(before: Revisions, now: Revisions) -> dict[str, str]:
 def describe_changes(before: Revisions, now: Revisions) -> list[str]:
     """A clause for each revision that is no longer what it was."""
     return [
-        f"the {name} revision was {latest(before[name])} and is {now[name]}"
+        f"its {name} was not recorded, and may have been edited"
+        if before[name] == UNRECORDED
+        else f"the {name} revision was {latest(before[name])} and is {now[name]}"
         for name in _moved(before, now)
     ]
 

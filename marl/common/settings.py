@@ -1,11 +1,23 @@
 """The base of every component's settings, and validation with readable errors."""
 
+import re
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from marl.common.errors import UserError, unknown
+
+
+class Dotted(float):
+    """A number that was written like 50.000. As a count, that is 50,000 to many people."""
+
+    PATTERN = re.compile(r"[1-9]\d{0,2}\.000")
+
+    @property
+    def text(self) -> str:
+        return f"{self:.3f}"
 
 
 class Config(BaseModel):
@@ -17,13 +29,31 @@ class Config(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _refuse_booleans_as_numbers(cls, value: Any, info: ValidationInfo) -> Any:
-        # YAML reads `on` and `yes` as true, which pydantic would take for the number 1.
+    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
         annotation = cls.model_fields[info.field_name or ""].annotation
         kinds = {annotation, *get_args(annotation)}
+        # YAML reads `on` and `yes` as true, which pydantic would take for the number 1.
         if isinstance(value, bool) and bool not in kinds and kinds & {int, float}:
             raise ValueError("expected a number")
+        if type(None) in kinds and isinstance(value, str) and value.lower() == "none":
+            return value if any(value in get_args(kind) for kind in kinds) else None
+        return _count(value) if int in kinds and not kinds & {float, str} else value
+
+
+def _count(value: Any) -> Any:
+    """Read `2e6`, `2M` and `500k` as whole numbers, and leave anything else to pydantic."""
+    text = value.text if isinstance(value, Dotted) else value
+    if not isinstance(text, str):
         return value
+    if Dotted.PATTERN.fullmatch(text):
+        whole = text.partition(".")[0]
+        raise ValueError(f"{text} may mean {whole} or {whole},000. Write {whole} or {whole}000")
+    if re.fullmatch(r"\d{1,3}([.,' ]\d{3})+", text):
+        raise ValueError(f"write it without separators, as in {re.sub(r'[^0-9]', '', text)}")
+    if match := re.fullmatch(r"(\d{1,18}(?:\.\d{1,18})?) ?(?:e\+?(\d\d?)|([km]))", text, re.I):
+        power = int(match[2]) if match[2] else {"k": 3, "m": 6}[match[3].lower()]
+        return Decimal(match[1]).scaleb(power)
+    return value
 
 
 C = TypeVar("C", bound=BaseModel)
@@ -82,16 +112,30 @@ def nested(values: Mapping[str, Any]) -> dict[str, Any]:
         first, *rest = str(key).split(".")
         for part in reversed(rest):
             value = {part: value}
+        _refuse_repeats(result, {first: value})
         result = merged(result, {first: value})
     return result
+
+
+def _refuse_repeats(one: Mapping[str, Any], other: Mapping[str, Any], prefix: str = "") -> None:
+    for key in one.keys() & other.keys():
+        sections = [isinstance(value, Mapping) for value in (one[key], other[key])]
+        if all(sections):
+            _refuse_repeats(one[key], other[key], f"{prefix}{key}.")
+        elif not (sections[1] and one[key] is None) and repr(one[key]) != repr(other[key]):
+            raise given_twice(f"{prefix}{key}")
+
+
+def given_twice(key: str) -> UserError:
+    return UserError(f"The setting {key} is given twice, with different values. Keep one of them.")
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """The inverse of `nested`."""
     result: dict[str, Any] = {}
     for key, value in values.items():
-        if isinstance(value, Mapping):
-            result |= flattened(value, f"{prefix}{key}.")
-        else:
-            result[f"{prefix}{key}"] = value
+        is_section, dotted = isinstance(value, Mapping), f"{prefix}{key}"
+        entries = flattened(value, f"{dotted}.") if is_section else {dotted: value}
+        _refuse_repeats(result, entries)
+        result |= entries
     return result

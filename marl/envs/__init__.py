@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
+from marl.common import credentials
 from marl.common.errors import UserError, unknown
 from marl.envs.base import BatchedEnv
 
@@ -28,15 +29,27 @@ EnvName = str | Callable[..., Any]
 
 
 def make_env(env: EnvName, options: Mapping[str, Any] | None = None) -> BatchedEnv:
-    """Build the environment, or raise a UserError that says what is wrong with the request."""
+    """Build the environment, or raise a UserError that says what is wrong with the request.
+
+    Only its constructor sees the secrets among `options`. Its own `options` refer to them.
+    """
+    references = credentials.concealed(options or {})
+    with credentials.errors_redacted():
+        made = _build(env, credentials.revealed(references))
+    made.options = credentials.restored(made.options, references)
+    made.notes = tuple(map(credentials.redacted, made.notes))
+    return made
+
+
+def _build(env: EnvName, options: dict[str, Any]) -> BatchedEnv:
     if callable(env):
-        return import_module(FAMILIES["py"]).from_factory(env, dict(options or {}))
+        return import_module(FAMILIES["py"]).from_factory(env, options)
     family, colon, task = env.partition(":")
     if not colon:
         raise _missing_family(env)
     if family not in FAMILIES:
         raise unknown("kind of environment", family, FAMILIES)
-    return import_module(FAMILIES[family]).make(task, dict(options or {}))
+    return import_module(FAMILIES[family]).make(task, options)
 
 
 def describe_env(name: str) -> str:

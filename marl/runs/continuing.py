@@ -3,12 +3,18 @@
 The run may have begun under other presets. docs/run-folder.md states the rules.
 """
 
+import hashlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from marl.common.credentials import masked_settings
 from marl.common.errors import UserError
 from marl.common.formats import is_recorded
+from marl.common.revisions import Revisions
 from marl.common.settings import flattened
+from marl.common.user_code.files import own_files
+from marl.common.user_code.identity import edited
+from marl.common.user_code.names import Name, same_name
 from marl.runs.plan import Plan
 from marl.runs.request import Request, Settings, dumped, plain, validated
 from marl.store.folder import RunFolder
@@ -35,7 +41,7 @@ def kept_values(folder: RunFolder, request: Request) -> dict[str, Any]:
     """
     stored = folder.stored_settings() or {}
     written_by_a_run = folder.record.is_file() or is_recorded(stored)
-    if not written_by_a_run or _identity(stored) != (request.env_name, request.alg):
+    if not written_by_a_run or not _is_of(stored, request.env_name, request.alg):
         return {}
     try:
         values = dumped(*validated(_own_values(stored), request.recipe))
@@ -51,10 +57,10 @@ def kept_values(folder: RunFolder, request: Request) -> dict[str, Any]:
 
 def differences(stored: Settings, plan: Plan) -> dict[str, tuple[Any, Any]]:
     """Return the stored and the planned value of each setting that sets the two runs apart."""
-    old, new = flattened(stored), flattened(plan.settings())
-    keys = [key for key in old | new if key not in ADJUSTABLE and key != "format"]
+    old, new = (masked_settings(flattened(each)) for each in (stored, plan.settings()))
+    keys = [key for key in old | new if key not in {"format", *ADJUSTABLE, *plan.refitted}]
     pairs = {key: (old.get(key, _NOT_SET), new.get(key, _NOT_SET)) for key in keys}
-    return {key: (there, here) for key, (there, here) in pairs.items() if there != here}
+    return {key: pair for key, pair in pairs.items() if not same_name(*pair)}
 
 
 def check_same_run(stored: Settings, plan: Plan) -> None:
@@ -68,6 +74,35 @@ def check_same_run(stored: Settings, plan: Plan) -> None:
         raise UserError(
             f"{plan.out} holds a run with other settings: {'; '.join(found[:4])}{more}. "
             "Repeat its settings to continue it, or choose another --out."
+        )
+
+
+def stored_revisions(content: Settings, code: Revisions, alg: str) -> dict[str, str]:
+    """The revisions in run.json or a checkpoint.
+
+    Format 1 hashed the bytes of a mixer's file. If they are the same today, so is its `code`.
+    """
+    revisions = content.get("revisions")
+    revisions = {k: str(v) for k, v in revisions.items()} if isinstance(revisions, dict) else {}
+    if revisions.get("mixer_code", "").startswith("file ") and "mixer_code" in code:
+        hashes = [hashlib.sha256(f.read_bytes()).hexdigest() for f in own_files([Name.of(alg)])]
+        if revisions["mixer_code"] in [f"file {each[:12]}" for each in hashes]:
+            revisions["mixer_code"] = code["mixer_code"]
+    return revisions
+
+
+def edited_code(content: Settings, code: Revisions, alg: str) -> list[str]:
+    """The roles, such as "env", whose code is not that in run.json or a checkpoint."""
+    return edited(stored_revisions(content, code, alg), code)
+
+
+def check_same_code(content: Settings, plan: Plan) -> None:
+    if roles := edited_code(content, plan.code, plan.alg):
+        what = " and the ".join(role.replace("env", "environment") for role in roles)
+        values = ", or a value that its factory reads," if callable(plan.env) else ""
+        raise UserError(
+            f"The code of the {what}{values} has changed since {plan.out} began, so this is "
+            "another run. Choose another --out or leave it out, or restore the code to continue."
         )
 
 
@@ -89,14 +124,28 @@ def check_continues(plan: Plan) -> None:
             f"{plan.out} holds results but no checkpoint, so it cannot be continued. "
             f"{elsewhere} {folder.how_to_repeat}"
         )
+    if _is_of(stored, plan.env_name, plan.alg):
+        check_same_code(record, plan)
     check_same_run(stored, plan)
     if record and record.get("spec") != plain(plan.spec.to_dict()):
         raise UserError(f"The environment has changed since {plan.out} began. {elsewhere}")
 
 
-def _identity(stored: Settings) -> tuple[Any, Any]:
-    env = stored.get("env")
-    return env.get("name") if isinstance(env, Mapping) else None, stored.get("alg")
+def _is_of(stored: Settings, env: str, alg: str) -> bool:
+    return same_name(flattened(stored).get("env.name"), env) and same_name(stored.get("alg"), alg)
+
+
+def kept_options(folder: RunFolder, request: Request) -> dict[str, Any]:
+    """The options that the run in `folder` left to the defaults of its day.
+
+    A YAML map is not among them, since its file may have been edited.
+    """
+    stored, chosen = folder.stored_settings() or {}, folder.stored_changes()
+    if chosen is None or not _is_of(stored, request.env_name, request.alg):
+        return {}
+    others = {key.split(".")[1] for key in (*chosen, *ADJUSTABLE) if key.startswith("env.")}
+    others |= {"name", "map", *request.options}
+    return {key: value for key, value in stored["env"].items() if key not in others}
 
 
 def _own_values(stored: Settings) -> dict[str, Any]:

@@ -3,27 +3,48 @@
 import hashlib
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from marl.algorithms.base import AlgorithmConfig
+from marl.common.credentials import PREFIX, masked
 from marl.common.errors import UserError
-from marl.common.settings import flattened, merged
+from marl.common.settings import flattened
+from marl.common.user_code.files import digest
+from marl.common.user_code.names import same_name, spellings
 from marl.envs import make_env
 from marl.envs.base import BatchedEnv
+from marl.runs.continuing import edited_code
 from marl.runs.request import Request, Settings, dumped, plain
 from marl.store.folder import RunFolder
 from marl.training.run_config import ADJUSTABLE, RunConfig
 
+CODE_TAG = "-code="
+
 
 def default_folder(root: Path, request: Request, changed: Settings) -> RunFolder:
-    """Name a run's folder, such as `results/game-rendezvous/qmix-her4/seed-0`."""
-    short = {"preset": "{}", "her": "her{}"}
-    tags = [short[k].format(v) if k in short else f"{k}={v}" for k, v in changed.items()]
-    variant = _legal_name("-".join([request.alg, *tags]))
-    return RunFolder(root / _legal_name(request.env_name) / variant / f"seed-{request.seed}")
+    """Name a run's folder, such as `results/game-rendezvous/qmix-her4/seed-0`.
+
+    Where that holds runs of another version of the user's code, this version's hash is added.
+    """
+    variant = root / _legal_name(request.env_name) / _variant(request.alg, changed)
+    for sibling in variant.glob("seed-*") if request.code else ():
+        with suppress(UserError, OSError):  # another run's damage is no concern of this one
+            if edited_code(RunFolder(sibling).stored_record(), request.code, request.alg):
+                tag = CODE_TAG + digest(*request.code.values())[:8]
+                return RunFolder(variant.with_name(variant.name + tag) / f"seed-{request.seed}")
+    return RunFolder(variant / f"seed-{request.seed}")
+
+
+def as_spelt_before(root: Path, request: Request) -> Request:
+    """Spell the path of the environment's file as its earlier runs under `root` did."""
+    for name in spellings(request.env_name) if isinstance(request.env, str) else ():
+        if (root / _legal_name(name)).is_dir():
+            return replace(request, env=name, env_name=name)
+    return request
 
 
 def earlier_folders(root: Path, request: Request, probe: BatchedEnv) -> list[RunFolder]:
@@ -32,20 +53,27 @@ def earlier_folders(root: Path, request: Request, probe: BatchedEnv) -> list[Run
     A name lists what differed from the preset on the day the run began, so today's preset cannot
     tell it. Any folder qualifies whose every tag the request gives, unless it has been renamed.
     """
-    given = request.given | flattened(plain(probe.options), "env.")
+    given = request.given | flattened(plain(masked(probe.options)), "env.")
     found = []
-    for variant in sorted((root / _legal_name(request.env_name)).glob("*")):
+    for variant in sorted((root / _legal_name(request.env_name)).glob("*"), reverse=True):
         folder = RunFolder(variant / f"seed-{request.seed}")
-        with suppress(UserError, OSError):  # another run's damage is no concern of this one
+        with suppress(UserError, OSError):
             changed = folder.stored_changes()
+            names = [_variant(alg, changed or {}) for alg in spellings(request.alg)]
             if (
                 changed is not None
                 and changed.keys() <= request.given.keys()
-                and all(plain(given.get(key)) == value for key, value in changed.items())
-                and default_folder(root, request, changed).path == folder.path
+                and all(same_name(plain(given.get(key)), value) for key, value in changed.items())
+                and re.sub(CODE_TAG + "[0-9a-f]{8}$", "", variant.name) in names
             ):
                 found.append((len(changed), folder))
     return [folder for _, folder in sorted(found, key=lambda entry: -entry[0])]
+
+
+def _variant(alg: str, changed: Settings) -> str:
+    short = {"preset": "{}", "her": "her{}"}
+    tags = [short[k].format(v) if k in short else f"{k}={v}" for k, v in changed.items()]
+    return _legal_name(re.sub(rf"\$\{{{PREFIX}\w+\}}", "secret", "-".join([alg, *tags])))
 
 
 def changed_options(request: Request, probe: BatchedEnv) -> dict[str, Any]:
@@ -58,7 +86,7 @@ def changed_options(request: Request, probe: BatchedEnv) -> dict[str, Any]:
             usual = flattened(plain(default.options), "env.")
     except (UserError, RuntimeError):  # the task cannot do without some option
         usual = {}
-    actual = flattened(plain(probe.options), "env.")
+    actual = flattened(plain(masked(probe.options)), "env.")
     return {key: value for key, value in actual.items() if key in given and value != usual.get(key)}
 
 
@@ -66,18 +94,19 @@ def changed_settings(
     request: Request, defaults: Settings, run: RunConfig, config: AlgorithmConfig
 ) -> dict[str, Any]:
     """The settings that were given, matter, and are not what `defaults` would have made them."""
-    usual = flattened(plain(merged(_field_defaults(run), _field_defaults(config), defaults)))
+    usual = flattened(plain(defaults))
     usual["schedule_steps"] = run.steps
     actual = flattened(dumped(run, config))
     keys = sorted((request.given.keys() & actual.keys()) - ADJUSTABLE)
     return {key: actual[key] for key in keys if actual[key] != usual.get(key)}
 
 
-def _field_defaults(model: BaseModel) -> dict[str, Any]:
+def field_defaults(model: BaseModel) -> dict[str, Any]:
+    """What the settings of `model` are where a preset is silent."""
     values: dict[str, Any] = {}
     for name, info in type(model).model_fields.items():
         if isinstance(section := getattr(model, name), BaseModel):
-            values[name] = _field_defaults(section)
+            values[name] = field_defaults(section)
         elif not info.is_required() and not info.default_factory:
             values[name] = info.default
     return values

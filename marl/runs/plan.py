@@ -8,6 +8,7 @@ import torch
 
 from marl.algorithms.base import Algorithm, AlgorithmConfig, Recipe
 from marl.common.formats import FORMAT
+from marl.common.revisions import Revisions
 from marl.common.spec import EnvSpec, Task
 from marl.envs import EnvName, make_env
 from marl.envs.base import BatchedEnv
@@ -31,8 +32,13 @@ class Plan:
     config: AlgorithmConfig
     changed: Settings
     """What affects the result and differed from the defaults when the run began, by dotted key."""
+    code: Revisions
+    """The hashes of the user's own code."""
+    refitted: frozenset[str]
+    """The schedules that follow a change of `steps`, and so differ from the stored run's."""
     out: Path
     replay_bytes: int = 0
+    rollout_bytes: int = 0
 
     def settings(self) -> dict[str, Any]:
         """The content of config.yaml."""

@@ -1,27 +1,42 @@
 """From what the user asked for to a complete, validated run, without starting it."""
 
 import os
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
-import torch
-
 from marl.algorithms import ALGORITHMS, find_recipe
+from marl.common.credentials import errors_redacted
 from marl.common.errors import UserError
 from marl.common.settings import merged
-from marl.common.spec import ActionKind, EnvSpec, Task
+from marl.common.spec import ActionKind, EnvSpec
+from marl.common.user_code.identity import code_revisions
+from marl.common.user_code.objects import side_effects_ignored
 from marl.envs import make_env
 from marl.envs.base import BatchedEnv
-from marl.runs.continuing import check_continues, differences, kept_values
-from marl.runs.naming import changed_options, changed_settings, default_folder, earlier_folders
+from marl.runs.budget import fitted, refitted
+from marl.runs.continuing import (
+    check_continues,
+    differences,
+    edited_code,
+    kept_options,
+    kept_values,
+)
+from marl.runs.memory import with_memory_checked
+from marl.runs.naming import (
+    as_spelt_before,
+    changed_options,
+    changed_settings,
+    default_folder,
+    earlier_folders,
+    field_defaults,
+)
 from marl.runs.plan import Plan
-from marl.runs.request import Request, Settings, read_request, validated
+from marl.runs.request import Request, Settings, dumped, plain, read_request, validated
 from marl.store.folder import RunFolder
 from marl.store.policies import load_policy
 from marl.training.loggers import require_loggers
-from marl.training.process import choose_device, isolated_torch, memory_limit
+from marl.training.process import choose_device, isolated_torch
 
 
 def plan_run(
@@ -37,8 +52,13 @@ def plan_run(
     `out`, the folder is named under `root`.
     """
     request = read_request(settings, config)
+    out = request.out if out is None else out
     # One thread, since once torch has used more, it hangs in a fork that does so too.
-    with isolated_torch(1), make_env(request.env, request.options) as probe:
+    with errors_redacted(), isolated_torch(1), ExitStack() as stack:
+        with side_effects_ignored(request.env):
+            probe = stack.enter_context(make_env(request.env, request.options))
+        request = replace(request, code=code_revisions(request.plugins))
+        stack.enter_context(side_effects_ignored(request.env))
         kind = probe.spec.actions.kind
         if kind not in request.recipe.action_kinds:
             raise UserError(
@@ -49,12 +69,16 @@ def plan_run(
             plan = _in_default_folder(request, probe, Path(root))
         else:
             plan = _resolved(request, probe, RunFolder(Path(out).expanduser()))
+        kept = kept_options(RunFolder(plan.out), request)
+        if any(plain(probe.options.get(key)) != value for key, value in kept.items()):
+            probe = stack.enter_context(make_env(request.env, {**kept, **request.options}))
+            plan = replace(plan, spec=probe.spec, env_options=dict(probe.options))
         check_continues(plan)
         if plan.run.stop_at_win_rate is not None and not probe.spec.has_wins:
             raise UserError("This task has no wins to stop at. Use --stop-at-return.")
         choose_device(plan.run.device)
         require_loggers(plan.run)
-        return _with_memory_checked(plan, probe.task)
+        return with_memory_checked(plan, probe.task)
 
 
 def algorithms_for(kind: ActionKind) -> list[str]:
@@ -63,8 +87,11 @@ def algorithms_for(kind: ActionKind) -> list[str]:
 
 def _in_default_folder(request: Request, probe: BatchedEnv, root: Path) -> Plan:
     """Continue the run that this request began, under whatever presets, or name a new folder."""
+    request = as_spelt_before(root, request)
     for folder in earlier_folders(root, request, probe):
         with suppress(UserError):
+            if edited_code(folder.stored_record(), request.code, request.alg):
+                continue
             plan = _resolved(request, probe, folder)
             if not differences(folder.stored_settings() or {}, plan):
                 return plan
@@ -76,7 +103,7 @@ def _in_default_folder(request: Request, probe: BatchedEnv, root: Path) -> Plan:
         tags = {k: here for k, (_, here) in differences(stored, plan).items() if k in request.given}
         plan = replace(plan, changed={**plan.changed, **tags})
         folder = default_folder(root, request, plan.changed)
-    if folder.config.is_file():
+    if folder.config.is_file() or folder.has_checkpoint:
         return _resolved(request, probe, folder)
     return replace(plan, out=folder.path)
 
@@ -92,14 +119,22 @@ def _resolved(request: Request, probe: BatchedEnv, folder: RunFolder | None) -> 
         defaults = merged(defaults, _from_initial_policy(request, probe.spec))
     run, config = validated(merged(defaults, kept, request.values), request.recipe)
 
+    usual = merged(field_defaults(run), field_defaults(config), defaults)
+    lengths = fitted(usual, dumped(run, config), preset, probe.spec)
+    values = dumped(*validated(merged(defaults, lengths, kept, request.values), request.recipe))
+    moved = _following_steps(request, folder if kept else None, usual, values, preset, probe.spec)
+    run, config = validated(merged(defaults, lengths, kept, request.values, moved), request.recipe)
+
     if changed is None:
         changed = {} if preset == probe.default_preset else {"preset": preset}
         changed |= changed_options(request, probe)
-        changed |= changed_settings(request, defaults, run, config)
+        changed |= changed_settings(
+            request, usual | fitted(usual, dumped(run, config), preset, probe.spec), run, config
+        )
     return Plan(
         env=request.env,
         env_name=request.env_name,
-        env_options=dict(probe.options),
+        env_options={**probe.options, **(kept_options(folder, request) if folder else {})},
         spec=probe.spec,
         alg=request.alg,
         preset=preset,
@@ -107,8 +142,31 @@ def _resolved(request: Request, probe: BatchedEnv, folder: RunFolder | None) -> 
         run=run.model_copy(update={"schedule_steps": run.schedule_steps or run.steps}),
         config=config,
         changed=changed,
+        code=request.code,
+        refitted=frozenset(moved),
         out=folder.path if folder else Path(),
     )
+
+
+def _following_steps(
+    request: Request,
+    folder: RunFolder | None,
+    usual: Settings,
+    values: Settings,
+    preset: str,
+    spec: EnvSpec,
+) -> Settings:
+    """The schedules that move when a run, or a run's config, is given other `steps`."""
+    chosen: Settings | None = folder.stored_changes() if folder else None
+    if repeats := request.repeats:
+        steps, given = repeats.steps, set(repeats.overridden)
+        chosen = repeats.changed if chosen is None else chosen
+    elif folder:
+        steps, given = (folder.stored_settings() or {})["steps"], set(request.values)
+    else:
+        return {}
+    moved = refitted(usual, values, preset, spec, steps, chosen)
+    return {} if "schedule_steps" in given else {k: v for k, v in moved.items() if k not in given}
 
 
 def _from_initial_policy(request: Request, spec: EnvSpec) -> Settings:
@@ -120,16 +178,3 @@ def _from_initial_policy(request: Request, spec: EnvSpec) -> Settings:
         if (asked := request.values.get(key, value)) != value:
             raise UserError(f"{source} has {key}={value}, so {key}={asked} cannot be used.")
     return merged(request.recipe.fine_tuning, network)
-
-
-def _with_memory_checked(plan: Plan, task: Task) -> Plan:
-    """Build the algorithm once, so that its own objections come before any work."""
-    algorithm = plan.make_algorithm(task, torch.device("cpu"))
-    needed = algorithm.replay_bytes(plan.run.steps + plan.run.n_envs * plan.spec.horizon)
-    limit = memory_limit() - psutil.Process().memory_info().rss
-    if needed > limit:
-        raise UserError(
-            f"The replay buffer may need {needed / 1e9:,.1f} GB, and this machine can give "
-            f"{limit / 1e9:,.1f} GB. Set a smaller buffer_episodes, or a limit in buffer_steps."
-        )
-    return replace(plan, replay_bytes=needed)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -12,7 +13,8 @@ from marl.common.files import write_atomic
 from marl.common.formats import FORMAT, check_fields
 from marl.common.revisions import Revisions, continued
 from marl.envs import describe_env
-from marl.runs.continuing import check_same_run
+from marl.runs.budget import SCHEDULES
+from marl.runs.continuing import check_same_code, check_same_run, stored_revisions
 from marl.runs.plan import Plan
 from marl.store.checkpoint import Checkpoint
 from marl.store.folder import RunFolder
@@ -44,9 +46,13 @@ class Recorder:
         self.folder = RunFolder(plan.out)
         self.checkpoint = Checkpoint(self.folder.checkpoint)
         self.saved_steps = 0
-        self.revisions_now = {**runner.collector.env.revisions, **runner.algorithm.revisions}
+        self.revisions_now = {
+            **runner.collector.env.revisions,
+            **runner.algorithm.revisions,
+            **plan.code,
+        }
         self.revisions_before: Revisions = {}
-        self._restored_steps = 0
+        self._restored_steps, self._saved_settings = 0, self.settings
         self._rows_written = self._rows_drawn = 0
         self._chores = [
             Chore(self.save, plan.run.checkpoint_seconds, share=1),
@@ -58,13 +64,39 @@ class Recorder:
         algorithm = self.runner.algorithm
         state = self.checkpoint.load(algorithm)
         # config.yaml may have been edited, or the checkpoint copied from another run.
-        check_same_run(state["settings"], self.plan)
+        plan, saved = self.plan, state["settings"]
+        if saved["steps"] != plan.run.steps:  # config.yaml is the first to hear of an extension
+            plan = replace(plan, refitted=SCHEDULES)
+        check_same_run(saved, plan)
+        check_same_code(state, plan)
         check_fields(state["runner"], self.runner.state_dict(), self.checkpoint.state_file)
         if algorithm.replay is not None:
             self.checkpoint.refill(algorithm.replay, state["settings"])
         self.runner.load_state_dict(state["runner"])
         self.saved_steps = self._restored_steps = self.runner.steps
-        self.revisions_before = self.folder.stored_record().get("revisions", state["revisions"])
+        self.revisions_before = stored_revisions(
+            self.folder.stored_record() or state, plan.code, plan.alg
+        )
+        self._saved_settings = saved
+
+    def restore_outputs(self) -> list[str]:
+        """Write again what is missing from a finished run's folder, and return the names."""
+        folder, runner = self.folder, self.runner
+        missing = folder.missing_outputs(self.plan.spec)
+        if folder.config.name in missing:
+            folder.write_settings(self._saved_settings)
+        if folder.final_policy.name in missing:
+            weights = runner.algorithm.policy.state_dict()
+            self._write_policy(folder.final_policy, weights, runner.steps, durable=True)
+        if folder.best_policy.name in missing:
+            self._write_policy(
+                folder.best_policy, runner.best["weights"], runner.best["steps"], True
+            )
+        if any(name.endswith((".csv", ".npy")) for name in missing):
+            runner.history.write(folder.path, durable=True)
+        if "curves.png" in missing:
+            self._draw_new_curves()
+        return missing
 
     @property
     def revisions(self) -> dict[str, str]:

@@ -3,21 +3,39 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from marl.algorithms import canonical_name, find_recipe
 from marl.algorithms.base import AlgorithmConfig, Recipe
+from marl.common.credentials import concealed, masked
 from marl.common.errors import UserError, unknown
 from marl.common.files import read_yaml
 from marl.common.formats import is_recorded, upgrade_settings
-from marl.common.settings import flattened, merged, nested, refuse_unknown, validate
+from marl.common.revisions import Revisions
+from marl.common.settings import flattened, given_twice, merged, nested, refuse_unknown, validate
+from marl.common.user_code import trust
+from marl.common.user_code.identity import Plugins, refresh
+from marl.common.user_code.names import same_name, tidy
 from marl.envs import EnvName
 from marl.runs.factories import name_of
+from marl.runs.pymarl_settings import refuse_pymarl_keys
+from marl.store.folder import RunFolder
 from marl.training.run_config import RunConfig
 
 Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """The run whose config.yaml is the request's `--config`."""
+
+    steps: int
+    changed: Settings | None
+    """From the run.json beside it, if there is one."""
+    overridden: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -31,12 +49,20 @@ class Request:
     seed: int
     values: Settings
     """The Runner's and the algorithm's settings."""
+    out: str | None
+    repeats: Repeated | None
+    code: Revisions = field(default_factory=dict)
+    """The hashes of `plugins`, once they have been loaded."""
+
+    @property
+    def plugins(self) -> Plugins:
+        return _plugins(self.env, self.options, self.alg)
 
     @property
     def given(self) -> dict[str, Any]:
         """Every choice that can set one run of this task and seed apart, by dotted key."""
         preset = {} if self.preset is None else {"preset": self.preset}
-        given = preset | flattened({"env": self.options, **self.values})
+        given = preset | flattened({"env": masked(self.options), **self.values})
         return {key: value for key, value in given.items() if key != "seed"}
 
 
@@ -44,20 +70,31 @@ def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> R
     """`settings` has dotted or nested keys, and overrides the YAML file `config`."""
     from_file = _with_env_section(read_yaml(Path(config).expanduser())) if config else {}
     from_file = upgrade_settings(from_file, config)
-    values = merged(from_file, upgrade_settings(_with_env_section(settings), "The config"))
+    typed = upgrade_settings(_with_env_section(settings), "The config")
+    if "format" in from_file:
+        check_stored_names(from_file, config or "", but=typed)
+    elif "format" in typed:  # as a sweep hands it on
+        check_stored_names(typed, "The run's config.yaml")
+    values = merged(from_file, typed)
     values.pop("format", None)
     if values.get("mixer", {}) is None:  # a heading whose lines are all commented out
         del values["mixer"]
     options = dict(values.pop("env", {}))
-    env, alg = options.pop("name", None), values.pop("alg", None)
-    preset = values.pop("preset", None)
+    env, alg = tidy(options.pop("name", None)), tidy(values.pop("alg", None))
+    preset, out = values.pop("preset", None), values.pop("out", None)
+    if not (env and alg):
+        refuse_pymarl_keys(values)
     if not (isinstance(env, str) or callable(env)):
         raise UserError("Name an environment, such as --env battle:3m. `marl list` shows them.")
     if not isinstance(alg, str):
         raise UserError("Name an algorithm, such as --alg qmix. `marl list` shows them.")
-    alg = canonical_name(alg)
+    if not isinstance(out, str | os.PathLike | None):
+        raise UserError("out must be the name of a folder. Put it in quotes.")
+    alg, options = canonical_name(alg), concealed(_with_usual_names(env, options))
+    refresh(_plugins(env, options, alg))
     recipe = find_recipe(alg)
 
+    refuse_pymarl_keys(values, recipe.config.model_fields)
     if "her" not in recipe.config.model_fields and values.pop("her", 0):
         raise UserError(f"--her needs an off-policy algorithm, and {alg} keeps no replay.")
     refuse_unknown(values, [RunConfig, recipe.config])
@@ -69,7 +106,47 @@ def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> R
     if values.get("schedule_steps", 0) is None:  # which asks for the default
         del values["schedule_steps"]
     seed = validate(RunConfig, {"seed": values.get("seed", 0)}).seed
-    return Request(env, name_of(env), options, alg, recipe, preset, seed, values)
+    repeats = _repeated(Path(config), from_file, typed) if config else None
+    folder = None if out is None else os.fspath(out)
+    return Request(env, name_of(env), options, alg, recipe, preset, seed, values, folder, repeats)
+
+
+def check_stored_names(
+    stored: Settings, file: str | os.PathLike[str], but: Settings | None = None
+) -> None:
+    """Refuse code that a run's config names and may not run, `but` for what the user has given."""
+    values = flattened(_with_env_section(stored))
+    values = {key: value for key, value in values.items() if key not in flattened(but or {})}
+    trust.check_stored(values.pop("env.name", None), trust.ENVIRONMENT, file)
+    trust.check_stored(values.get("alg"), trust.MIXER, file)
+    trust.check_stored_options({k[4:]: v for k, v in values.items() if k.startswith("env.")}, file)
+
+
+def _plugins(env: EnvName, options: Settings, alg: str) -> Plugins:
+    """Whatever may be the user's own code, and is part of the run's identity."""
+    return {"env": env, "opponents": options.get("opponents"), "mixer": alg}
+
+
+def _repeated(config: Path, stored: Settings, typed: Settings) -> Repeated | None:
+    if not is_recorded(stored):
+        return None
+    folder, changed = RunFolder(config.expanduser().parent), None
+    with suppress(UserError):
+        changed = folder.stored_changes() if config.name == folder.config.name else None
+    return Repeated(
+        validate(RunConfig, {"steps": stored["steps"]}).steps, changed, frozenset(typed)
+    )
+
+
+def _with_usual_names(env: EnvName, options: dict[str, Any]) -> dict[str, Any]:
+    """An option is part of a run's name only under the key that the environment records."""
+    if (
+        str(env).startswith("vmas:")
+        and options.get("time_limit") is None
+        and "max_steps" in options
+    ):
+        options["time_limit"] = options.pop("max_steps")
+    return options | ({"opponents": tidy(options["opponents"])} if "opponents" in options else {})
 
 
 def validated(values: Settings, recipe: Recipe) -> tuple[RunConfig, AlgorithmConfig]:
@@ -100,6 +177,9 @@ def plain(values: Any) -> Any:
 
 def _with_env_section(settings: Settings) -> dict[str, Any]:
     """Nest dotted keys, reading `env: NAME` as `env.name`."""
+    name = settings.get("env")
+    if isinstance(name, str) and not same_name(settings.get("env.name", name), name):
+        raise given_twice("env")
     return nested(
         {
             "env.name" if key == "env" and not isinstance(value, Mapping) else key: value

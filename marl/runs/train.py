@@ -1,7 +1,7 @@
 """`marl.train`: start or continue a run."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from marl.common.credentials import errors_redacted, leaves, redact, variables_in
 from marl.common.errors import DISK_FULL, RunError, UserError, write_failure
 from marl.common.revisions import describe_changes
+from marl.common.user_code import trust
+from marl.common.user_code.objects import side_effects_ignored
 from marl.envs import EnvName, describe_env
 from marl.runs.continuing import check_continues
 from marl.runs.plan import Plan
@@ -44,6 +47,13 @@ class TrainResult:
     win_rates: np.ndarray | None
     episodes_rewards: np.ndarray
 
+    def __repr__(self) -> str:
+        wins = "" if self.win_rate is None else f"win_rate={self.win_rate:.3g}, "
+        return (
+            f"TrainResult(path={str(self.path)!r}, steps={self.steps}, {wins}"
+            f"mean_return={self.mean_return:.4g}, reached_target={self.reached_target})"
+        )
+
     def __fspath__(self) -> str:
         """A result may stand for its folder, as in `marl.evaluate(result)`."""
         return str(self.path)
@@ -54,7 +64,7 @@ def train(
     alg: str | None = None,
     *,
     seed: int | None = None,
-    steps: int | None = None,
+    steps: int | str | None = None,
     out: str | os.PathLike[str] | None = None,
     preset: str | None = None,
     config: str | os.PathLike[str] | None = None,
@@ -99,7 +109,8 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
     """Carry out a plan. A signal to stop saves the run, and then takes its usual course."""
     folder = RunFolder(plan.out)
     signals = Signals(folder.record)
-    observers = [*observers, *make_loggers(plan.run, plan.out, plan.settings())]
+    loggers = make_loggers(plan.run, plan.out, plan.settings())
+    observers = [*observers, *loggers]
 
     def say(message: str) -> None:
         for observer in observers:
@@ -112,6 +123,8 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
 
     keep_freed_memory()
     with signals.deferred(), isolated_torch(plan.run.threads), ExitStack() as stack:
+        stack.enter_context(errors_redacted())
+        stack.enter_context(side_effects_ignored(plan.env))
         for observer in observers:
             stack.callback(observer.close)
         envs = [stack.enter_context(plan.make_env()) for _ in ("collection", "evaluation")]
@@ -125,12 +138,9 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
         stack.enter_context(folder.locked())
         stack.enter_context(signals.owning_folder())
         check_continues(plan)  # again, now that no one else writes
-        say(f"{plan.alg} on {describe_env(plan.env_name)}, preset {plan.preset}, in {plan.out}")
-        if plan.config.lr_final_share < 1 and plan.run.schedule_steps != plan.run.steps:
-            say(
-                f"The learning rate decays over schedule_steps={plan.run.schedule_steps:,}, "
-                f"not over this run's {plan.run.steps:,} steps."
-            )
+        _vouch_for_plugins(plan)
+        for line in _introduction(plan):
+            say(line)
         for env in envs:
             env.keep_files_in(plan.out)
         for note in envs[0].notes:
@@ -142,10 +152,15 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
                 and runner.steps >= plan.run.steps
             ):
                 say(f"Already finished, at step {runner.steps:,}. A larger --steps extends it.")
+                with signals.saving():
+                    if restored := recorder.restore_outputs():
+                        say(f"Restored {', '.join(restored)} from the checkpoint.")
                 if changes := _drift(recorder):
                     say(f"Since it ran, {changes}. Choose another --out to train afresh.")
                 return _result(plan, runner)
             say(f"Continuing from step {runner.steps:,}.")
+            if plan.refitted:
+                say(f"Its schedules now span {plan.run.steps:,} steps, as a fresh run's would.")
             if changes := _drift(recorder):
                 say(f"It may differ from an unbroken run: {changes}.")
 
@@ -160,6 +175,8 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
                 recorder.save(status)
         except Exception as error:
             raise _failure(error, recorder) from error.__cause__
+        for logger in loggers:
+            logger.status = status
         if status == "interrupted":
             say(f"Saved at step {runner.steps:,}. Repeat the command to continue.")
         else:
@@ -167,6 +184,28 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
             ending = "Reached the target" if result.reached_target else "Finished"
             say(f"{ending} at step {runner.steps:,}: {describe(runner.history.rows[-1])}")
     return result
+
+
+def _introduction(plan: Plan) -> Iterator[str]:
+    yield f"{plan.alg} on {describe_env(plan.env_name)}, preset {plan.preset}, in {plan.out}"
+    if plan.config.lr_final_share < 1 and plan.run.schedule_steps != plan.run.steps:
+        yield (
+            f"The learning rate decays over schedule_steps={plan.run.schedule_steps:,}, "
+            f"not over this run's {plan.run.steps:,} steps."
+        )
+    for key, value in leaves(plan.env_options):
+        for variable in variables_in(value):
+            yield (
+                f"env.{key} holds a secret, which is not stored and does not tell runs apart. "
+                f"Later commands read it from the environment variable {variable}."
+            )
+
+
+def _vouch_for_plugins(plan: Plan) -> None:
+    """The user has trained with this code, so their stored files may name it."""
+    trust.vouch(plan.env_name, trust.ENVIRONMENT)
+    trust.vouch(plan.alg, trust.MIXER)
+    trust.vouch_for_options(plan.env_options)
 
 
 def _drift(recorder: Recorder) -> str:
@@ -185,6 +224,7 @@ def _drift(recorder: Recorder) -> str:
 
 def _failure(error: Exception, recorder: Recorder) -> Exception:
     """Mark the run as failed, leaving the checkpoint alone, and return the error to raise."""
+    redact(error)
     if isinstance(error, OSError) and error.errno in DISK_FULL:
         error = write_failure(error, recorder.folder.path)
     if recorder.folder.has_checkpoint:

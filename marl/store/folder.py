@@ -11,9 +11,12 @@ from filelock import FileLock, Timeout
 from marl.common.errors import UserError
 from marl.common.files import PARTIAL_SUFFIX, dump_yaml, read_json, read_yaml, write_atomic
 from marl.common.formats import upgrade_record, upgrade_settings
+from marl.common.spec import EnvSpec
+from marl.store.storage import read_state
 
 LOCK = ".lock"
 RESULTS = ("run.json", "metrics.csv", "curves.png", "*.npy", "*.safetensors")
+CURVES = ("metrics.csv", "curves.png", "evaluate_itr.npy", "episodes_rewards.npy")
 
 
 class RunFolder:
@@ -39,9 +42,19 @@ class RunFolder:
         return f"To train the same run again: marl train --config {self.config} --out NEW_FOLDER"
 
     def stored_settings(self) -> dict[str, Any] | None:
-        if not self.config.is_file():
+        """The content of config.yaml or, if that is lost, the checkpoint's copy of it."""
+        if self.config.is_file():
+            return upgrade_settings(read_yaml(self.config), self.config)
+        if not self.has_checkpoint:
             return None
-        return upgrade_settings(read_yaml(self.config), self.config)
+        state = read_state(self.checkpoint / "state.safetensors")
+        return upgrade_settings(state["settings"] | {"format": state["format"]}, self.checkpoint)
+
+    def missing_outputs(self, spec: EnvSpec) -> list[str]:
+        """The files that a finished run wrote, and that are gone."""
+        names = [self.config.name, self.best_policy.name, self.final_policy.name, *CURVES]
+        names += ["win_rates.npy"] * spec.has_wins + ["train_returns.npy"] * bool(spec.milestones)
+        return [name for name in names if not (self.path / name).is_file()]
 
     def stored_record(self) -> dict[str, Any]:
         """The content of run.json, or nothing before it is first written."""

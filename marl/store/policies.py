@@ -90,6 +90,8 @@ def policy_origin(path: str | os.PathLike[str]) -> Origin | None:
     if file.suffix in PYMARL_SUFFIXES:
         return None
     content = _read(file)
+    if not isinstance(content["env"], dict) or not isinstance(content["env"].get("name"), str):
+        raise UserError(f"{file} is damaged: it does not name its environment.")
     options = dict(content["env"])
     return Origin(options.pop("name"), options, content["revisions"])
 

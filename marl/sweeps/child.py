@@ -46,16 +46,17 @@ def check(settings: dict[str, Any], root: Path) -> Checked:
     if workers == "auto":
         workers = run.threads  # at most, since `train` sets MARL_CORES
     workers, threads = (count if isinstance(count, int) else 0 for count in (workers, threads))
-    on_gpu = run.device == "cuda"
+    on_gpu, data = run.device == "cuda", plan.replay_bytes + plan.rollout_bytes
     return Checked(
         out=plan.out,
         steps=run.steps,
         cores=max(run.threads, workers, threads),
         # Collection and evaluation each have workers of their own.
-        memory=PROCESS_BYTES + plan.replay_bytes + 2 * workers * WORKER_BYTES + on_gpu * CUDA_BYTES,
+        memory=PROCESS_BYTES + data + 2 * workers * WORKER_BYTES + on_gpu * CUDA_BYTES,
         device_memory=on_gpu * (CONTEXT_BYTES + getattr(plan, "device_bytes", 0)),
         finished=record.get("status") == "finished"
-        and (record["steps"] >= run.steps or reached_target),
+        and (record["steps"] >= run.steps or reached_target)
+        and not folder.missing_outputs(plan.spec),
         resolved=repr(plan.settings()),
     )
 

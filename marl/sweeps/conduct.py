@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
+from marl.common.credentials import masked_settings
 from marl.common.errors import RunError, UserError
 from marl.common.files import check_writable, is_replaceable
 from marl.common.settings import Config, validate
@@ -41,7 +42,7 @@ def sweep(
     env: "EnvName | Sequence[EnvName] | None" = None,
     alg: str | Sequence[str] | None = None,
     seeds: int | Iterable[int] | None = None,
-    steps: int | None = None,
+    steps: int | str | None = None,
     device: str | None = None,
     settings: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -177,11 +178,12 @@ def _as_jobs(runs: Mapping[int, dict[str, Any]], answers: Sequence[Any]) -> list
     jobs: dict[Path, Job] = {}
     for (index, settings), answer in zip(runs.items(), answers, strict=False):
         if isinstance(answer, Failure):
-            run = ", ".join(f"{key}={value}" for key, value in settings.items())
+            run = ", ".join(f"{key}={value}" for key, value in masked_settings(settings).items())
             raise UserError(f"{answer.message}\nNo run was started. This one has {run:.300}.")
         job = Job(index, settings, answer, "done before" if answer.finished else "waiting")
         first = jobs.setdefault(answer.out, job)
-        if first.plan.resolved != answer.resolved:
+        is_alike = masked_settings(first.settings) == masked_settings(settings)
+        if first.plan.resolved != answer.resolved or (is_alike and first.settings != settings):
             keys = [
                 k for k in first.settings | settings if first.settings.get(k) != settings.get(k)
             ]

@@ -44,6 +44,10 @@ def read_sweep(
                 raise UserError(f"The sweep has no {key}. Give one, such as --{key} {example}.")
         if is_recorded(axes):
             _refuse_other_defaults(axes, _axes(shared))
+            if "schedule_steps" not in overrides and shared.get("schedule_steps") == shared.get(
+                "steps"
+            ):
+                axes["schedule_steps"] = [None]  # it followed the steps, which may be others now
         axes = {"env": axes["env"], "alg": axes["alg"]} | axes
         total += len(seeds) * math.prod(map(len, axes.values()))
         if total > MAX_RUNS:

@@ -1,6 +1,5 @@
 """`marl.evaluate`: play a policy greedily on fresh episodes."""
 
-import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,12 +10,11 @@ import numpy as np
 from pydantic import Field
 
 from marl.common.errors import UserError
-from marl.common.revisions import describe_changes
-from marl.common.settings import Config, merged, nested, validate
-from marl.envs import EnvName, make_env
+from marl.common.settings import Config, nested, validate
+from marl.envs import EnvName
 from marl.envs.base import BatchedEnv
 from marl.networks.policy import Actor, PolicyActor, RandomActor
-from marl.runs.factories import can_be_rebuilt, name_of
+from marl.runs.reopening import reopened
 from marl.store.policies import load_policy, policy_origin
 from marl.training.collect import Collector
 from marl.training.history import figures
@@ -24,7 +22,6 @@ from marl.training.process import isolated_torch
 from marl.training.streams import Stream, episode_seeds, start_stream
 
 SCRIPTED = ("random", "heuristic")
-_log = logging.getLogger(__name__)
 
 
 class _Request(Config):
@@ -72,20 +69,7 @@ def open_match(
         raise UserError("Only environment options apply here, and they are written env.KEY=VALUE.")
     scripted = policy in SCRIPTED
     origin = None if scripted else policy_origin(policy)
-    if origin is not None and env is None:
-        if not can_be_rebuilt(origin.env):
-            raise UserError(
-                f"{os.fspath(policy)} was trained in {origin.env}, which cannot be built from its "
-                "name. Give the environment too: marl.evaluate(policy, factory), or --env."
-            )
-        env = origin.env
-    if env is None:
-        raise UserError(f"Say where {os.fspath(policy)} should play, such as --env battle:3m.")
-    name = name_of(env)
-    if origin is not None and name == origin.env:
-        options = merged(origin.options, options)
-
-    with isolated_torch(1), make_env(env, options) as made:
+    with isolated_torch(1), reopened(policy, origin, env, options) as (name, made):
         rng = start_stream(request.seed, Stream.PLAY)
         seeds = episode_seeds(rng, request.episodes)
         actor: Actor = RandomActor(made.spec.actions, rng)
@@ -93,8 +77,6 @@ def open_match(
             made.use_heuristic()
         elif not scripted:
             actor = PolicyActor(load_policy(policy, made.spec))
-        if origin is not None and (changes := describe_changes(origin.revisions, made.revisions)):
-            _log.warning("Since this policy was trained, %s.", ", ".join(changes))
         yield Match(made, name, actor, seeds)
 
 

@@ -15,6 +15,7 @@ from marl.data.batch import Batch
 from marl.envs.games.tabular import TabularGame
 from marl.runs.continuing import check_same_run
 from marl.runs.planning import plan_run
+from marl.runs.request import check_stored_names
 from marl.store.checkpoint import Checkpoint
 from marl.store.folder import RunFolder
 from marl.training.collect import Collector
@@ -69,6 +70,7 @@ def inspect_run(run: str | os.PathLike[str]) -> Inspection:
             f"{name} has no table of true values. Inspect a run on {', '.join(SMALL_GAMES)}; "
             "elsewhere, compare value_estimate with value_earned in metrics.csv."
         )
+    check_stored_names(stored, folder.config)
     here = {"device": "cpu", "tensorboard": False, "wandb_project": None}
     plan = plan_run(here, folder.config, folder.path)
     with isolated_torch(1), plan.make_env() as game:

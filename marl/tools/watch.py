@@ -10,9 +10,10 @@ from pydantic import Field
 from marl.common.errors import UserError
 from marl.common.files import check_output, check_replaceable, write_output
 from marl.common.settings import Config, validate
-from marl.envs import make_env
 from marl.envs.base import BatchedEnv
 from marl.networks.policy import Actor
+from marl.runs.reopening import reopened
+from marl.store.policies import Origin
 from marl.store.trajectory import MAX_EPISODES, Diverged, Episode, ReplayActor, Trajectory
 from marl.tools.evaluate import open_match
 from marl.tools.film import Film
@@ -57,12 +58,22 @@ def record(
     return played
 
 
-def replay(path: Path, out: Path, fps: float = 10) -> list[Episode]:
-    """Draw a saved trajectory again, without its policy. Any difference is an error."""
+def replay(
+    path: Path,
+    out: Path,
+    fps: float = 10,
+    name: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> list[Episode]:
+    """Draw a saved trajectory again, without its policy. Any difference is an error.
+
+    `name` and `options` stand in for recorded ones that may not be used: code, or a secret.
+    """
     validate(_Options, {"fps": fps})
     check_output(out, ".gif")
     trajectory = Trajectory.load(path)
-    with isolated_torch(1), make_env(trajectory.env, trajectory.options) as env:
+    origin = Origin(trajectory.env, trajectory.options)
+    with isolated_torch(1), reopened(path, origin, name, options or {}) as (_, env):
         if trajectory.heuristic:
             env.use_heuristic()
         camera = _Camera(env)

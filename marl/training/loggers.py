@@ -19,15 +19,20 @@ def require_loggers(run: RunConfig) -> None:
         require("wandb", "wandb")
 
 
-def make_loggers(run: RunConfig, folder: Path, settings: Mapping[str, Any]) -> list[Observer]:
+def make_loggers(run: RunConfig, folder: Path, settings: Mapping[str, Any]) -> list["Logger"]:
     """They open at the first evaluation, so a run that is refused or finished leaves no trace."""
-    loggers: list[Observer] = [TensorBoard(folder / "tensorboard")] if run.tensorboard else []
+    loggers: list[Logger] = [TensorBoard(folder / "tensorboard")] if run.tensorboard else []
     if run.wandb_project:
         loggers.append(WeightsAndBiases(run.wandb_project, folder, settings))
     return loggers
 
 
-class TensorBoard(Observer):
+class Logger(Observer):
+    status = "failed"
+    """How the run ended, as run.json says it. It is set before `close`, unless the run fails."""
+
+
+class TensorBoard(Logger):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.writer: Any = None
@@ -49,7 +54,7 @@ class TensorBoard(Observer):
             self.writer.close()
 
 
-class WeightsAndBiases(Observer):
+class WeightsAndBiases(Logger):
     def __init__(self, project: str, folder: Path, settings: Mapping[str, Any]) -> None:
         self.project, self.folder, self.settings = project, folder, settings
         self.run: Any = None
@@ -61,7 +66,7 @@ class WeightsAndBiases(Observer):
 
     def close(self) -> None:
         if self.run is not None:
-            self.run.finish()
+            self.run.finish(exit_code={"finished": 0, "interrupted": 255}.get(self.status, 1))
 
     def _open(self) -> None:
         import wandb
@@ -80,7 +85,10 @@ class WeightsAndBiases(Observer):
                 group=group,
                 name=f"{group} seed {self.settings['seed']}",
                 dir=self.folder,
-                settings=wandb.Settings(console="off", silent=True),
+                # Its metadata holds the command line, and a saved script may hold a key too.
+                settings=wandb.Settings(
+                    console="off", silent=True, x_disable_meta=True, save_code=False
+                ),
             )
         except wandb.Error as error:
             raise RunError(

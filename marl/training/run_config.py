@@ -11,7 +11,7 @@ class RunConfig(Config):
     seed: int = Field(0, ge=0, lt=2**32, description="Determines the whole run.")
     steps: int = Field(1_000_000, gt=0, description="Environment steps; the last rollout ends.")
     schedule_steps: int | None = Field(
-        None, gt=0, description="Length of decay schedules. Defaults to the run's first `steps`."
+        None, gt=0, description="Length of decay schedules. By default it follows `steps`."
     )
     n_envs: int = Field(16, gt=0, le=65_536, description="Episodes played between updates.")
     eval_every: int = Field(10_000, gt=0, description="Steps between greedy evaluations.")

@@ -111,10 +111,10 @@ def test_a_users_own_config_in_the_folder_is_named_and_kept(tmp_path):
     assert plan_run({}, tmp_path / "config.yaml").changed == {}
 
 
-@pytest.mark.parametrize("share", [0.1, 1])
-def test_extending_a_short_trial_says_that_its_decay_stays_short(tmp_path, capsys, share):
+@pytest.mark.parametrize("given", [{}, {"schedule_steps": 10}])
+def test_extending_a_run_says_what_becomes_of_its_decay(tmp_path, capsys, given):
     for steps in 10, 200:
-        settings = {"lr_final_share": share}
-        marl.train("game:two_step", "vdn", steps=steps, out=tmp_path, settings=settings)
-        said = " ".join(capsys.readouterr().err.split())
-        assert ("decays over schedule_steps=10, not" in said) == (steps == 200 and share < 1)
+        marl.train("game:two_step", "vdn", steps=steps, out=tmp_path, settings=given)
+    said = " ".join(capsys.readouterr().err.split())
+    assert ("decays over schedule_steps=10, not" in said) == bool(given)
+    assert ("schedules now span 200 steps" in said) != bool(given)

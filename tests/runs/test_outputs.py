@@ -16,7 +16,7 @@ from marl.tools.inspect import inspect_run
 from marl.training.collect import Collector
 from marl.training.history import History, rolling_mean
 from marl.training.process import isolated_torch
-from tests.runs.helpers import small_run
+from tests.runs.helpers import contents, small_run
 from tests.samples import SPEC, random_episodes
 
 
@@ -143,3 +143,12 @@ def test_a_batch_that_crashed_while_resetting_loses_no_wins_or_figures():
     actor = RandomActor(env.spec.actions, np.random.default_rng(0))
     episodes = Collector(env).play(actor, np.arange(1))
     assert len(episodes.won) == len(episodes.stats["dead_allies"]) == 1
+
+
+def test_repeating_a_finished_run_restores_any_missing_output(tmp_path):
+    run = small_run(tmp_path).path
+    before = contents(run)
+    for file in sorted(path for path in run.glob("[a-z]*.*") if path.name != "run.json"):
+        file.unlink()
+        small_run(run)
+        assert contents(run) == before, file

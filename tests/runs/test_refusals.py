@@ -42,6 +42,7 @@ QMIX_3M = {"env": "battle:3m", "alg": "qmix"}
         ({"env": "sport:tennis"}, "cannot handle this task's continuous actions.*maddpg"),
         ({"init_from": "nowhere"}, "no policy 'nowhere'"),
         ({"buffer_episodes": 10**10, "steps": 10**12}, r"replay buffer may need [\d,.]+ GB"),
+        ({"env": "battle:bane_vs_bane", "n_envs": 65_536}, "rollout of 65,536 episodes.*n_envs"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(tmp_path, settings, message):

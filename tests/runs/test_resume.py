@@ -116,9 +116,9 @@ def test_the_seed_determines_the_run_and_evaluation_does_not_affect_training(tmp
     assert final["evaluated more"] == final["a"] != final["other seed"]
 
 
-def test_more_steps_extend_a_run_and_keep_its_schedules(tmp_path):
-    first = small_run(tmp_path / "extended", steps=300, settings={"schedule_steps": None})
-    longer = small_run(tmp_path / "extended", steps=700, settings={"schedule_steps": None})
+def test_more_steps_extend_a_run_and_keep_the_schedules_that_it_was_given(tmp_path):
+    first = small_run(tmp_path / "extended", steps=300, settings={"schedule_steps": 300})
+    longer = small_run(tmp_path / "extended", steps=700, settings={"schedule_steps": 300})
     small_run(tmp_path / "whole", steps=700, settings={"schedule_steps": 300})
 
     assert first.steps < 700 <= longer.steps

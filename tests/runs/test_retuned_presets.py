@@ -13,6 +13,7 @@ from marl.algorithms import ALGORITHMS, find_recipe
 from marl.algorithms.q_learning import recipes
 from marl.common.settings import merged
 from marl.envs import make_env
+from marl.envs.games import tabular
 from marl.runs.continuing import BUDGETS
 from marl.runs.planning import plan_run
 from marl.sweeps import child
@@ -20,6 +21,10 @@ from marl.training.run_config import ADJUSTABLE
 from tests.runs.helpers import contents, outcome
 
 GAME = {"env": "game:two_step", "alg": "qmix"}
+
+
+class EarlierChain(tabular.ChainOptions):
+    length: int = 3
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +44,7 @@ def presets_with(**values):
 
 
 EARLIER = {"lr": 0.01, "steps": 100, "n_envs": 10, "eval_every": 100, "mixer": {"embed": 4}}
+EARLIER |= {"lr_final_share": 1.0, "warmup_episodes": 5}  # no schedule, so extending is exact
 
 
 def train(out=None, **settings):
@@ -50,7 +56,7 @@ def train(out=None, **settings):
 def test_the_same_command_continues_with_the_stored_values(tmp_path, out, given):
     """The rates are the earlier default, which had no tag, and today's, which had one."""
     with presets_with(**EARLIER):
-        unbroken = train(tmp_path / "unbroken", steps=200, schedule_steps=100, **given)
+        unbroken = train(tmp_path / "unbroken", steps=200, **given)
         folder = train(out, **given)
     before, changed = contents(folder), json.loads((folder / "run.json").read_text())["changed"]
 
@@ -123,7 +129,7 @@ def test_a_folder_without_its_record_hands_down_no_setting(left):
     with pytest.raises(marl.UserError, match=r"gamma is 0\.5 there and 0\.99 here\."):
         train(folder, init_from=given["init_from"])
     plan = plan_run(GAME | given | {"steps": 500}, out=folder)
-    assert (plan.changed, plan.run.schedule_steps) == (changed, 1)
+    assert (plan.changed, plan.run.schedule_steps) == (changed, 500)
 
 
 def test_every_value_that_a_preset_chooses_is_one_that_a_run_keeps():
@@ -131,3 +137,12 @@ def test_every_value_that_a_preset_chooses_is_one_that_a_run_keeps():
     presets = [preset for alg in ALGORITHMS for preset in find_recipe(alg).presets.values()]
     chosen = {key for preset in presets for spec in specs for key in preset(spec)}
     assert chosen & ADJUSTABLE == BUDGETS
+
+
+@pytest.mark.parametrize("out", [None, "named"])
+def test_a_run_keeps_an_options_earlier_default(monkeypatch, out):
+    with monkeypatch.context() as patch:
+        patch.setattr(tabular, "ChainOptions", EarlierChain)
+        folder = train(out, env="game:chain", steps=1)
+    assert train(out, env="game:chain", steps=200) == folder
+    assert marl.load_policy(folder).spec.horizon == 3

@@ -34,7 +34,7 @@ def test_wandb_gets_the_rows_under_one_id_and_changes_nothing(tmp_path, monkeypa
 
     monkeypatch.setattr(wandb.Run, "log", spy)
     try:
-        train(tmp_path / "logged", 64, wandb_project="test")
+        train(tmp_path / "logged", 64, wandb_project="test", schedule_steps=64)
         run = train(tmp_path / "logged", 128, wandb_project="test")
     finally:
         wandb.teardown()

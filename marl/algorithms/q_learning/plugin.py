@@ -1,10 +1,6 @@
 """A user's own mixer as an algorithm: `--alg py:FILE_OR_MODULE:CLASS`."""
 
-import hashlib
-import inspect
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -22,9 +18,6 @@ class PluginLearner(QLearner):
 
     def build_networks(self) -> dict[str, nn.Module]:
         check_trainable(self.mixer_class, vars(self.config)["mixer"], self.spec)
-        with suppress(OSError, TypeError):  # a class from a notebook has no file
-            source = Path(inspect.getfile(self.mixer_class)).read_bytes()
-            self.versions = {"mixer_file": hashlib.sha256(source).hexdigest()[:12]}
         return super().build_networks()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

@@ -47,13 +47,12 @@ def test_it_resumes_exactly_and_its_policy_needs_no_file(file):
     assert marl.evaluate("whole/final.safetensors").mean_return == whole.mean_return
 
 
-def test_continuing_after_an_edit_is_noted_or_refused(file, capsys):
+def test_an_edit_is_another_run_and_a_comment_is_not(file):
     train("run", 100)
+    file.write_text(EXAMPLE + "# a comment\n")
+    assert train("run", 200).steps == 200
     file.write_text(EXAMPLE.replace("nn.ReLU()", "nn.Tanh()"))
-    train("run", 200)
-    assert "mixer_file was" in "".join(capsys.readouterr())
-    file.write_text(EXAMPLE.replace("nn.ReLU(),", "nn.ReLU(), nn.LayerNorm(config.hidden),"))
-    with pytest.raises(marl.UserError, match="layers of WeightedSum have changed"):
+    with pytest.raises(marl.UserError, match="code of the mixer has changed"):
         train("run", 300)
 
 
