@@ -152,6 +152,8 @@ def parse_yaml(text: str, source: str) -> Any:
         if isinstance(error, DuplicateKeyError):
             key = error.problem.split('"')[1]
             error.problem = f"the key {key!r} appears twice"
+        if ":\xa0" in text or "\n\xa0" in text:
+            error.problem += " (the text has no-break spaces, as if pasted from a web page)"
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(f"{source}{line}: not valid YAML: {error.problem}.") from None
     except (YAMLError, ValueError, LookupError, AttributeError, TypeError, AssertionError) as error:

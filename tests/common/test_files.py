@@ -49,6 +49,7 @@ def test_yaml_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
         ("lr: 1\nlr: 2", "line 2.*'lr' appears twice"),
         ("a: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("a:\n\tb: 1", "line 2"),
+        ("a: 1\nb:\xa02\nc: 3", "no-break spaces"),
         ("- 1", "'key: value'"),
     ],
     ids=lambda value: value[:20],
