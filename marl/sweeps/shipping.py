@@ -1,22 +1,23 @@
 """Carrying users' plug-in code to a cluster's nodes, as a module in Ray's `runtime_env`."""
 
+import dis
 import io
 import json
-import os
-import site
 import sys
-import sysconfig
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from importlib.machinery import PathFinder
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-import marl
+import cloudpickle
+
 from marl.common.errors import UserError
-from marl.common.plugins import is_file
-from marl.sweeps.worker import Worker
+from marl.common.user_code.files import own_files
+from marl.common.user_code.names import Name
+from marl.sweeps.worker import Worker, request
 
 MAX_BYTES = 20 * 2**20
 PACKAGE = "marl_shipment"
@@ -41,7 +42,8 @@ class Shipment(NamedTuple):
 
 def pack(runs: Sequence[Mapping[str, Any]]) -> tuple[Shipment, bytes]:
     """Return what a node must know of the runs' code, and the archive for `py_modules`."""
-    files, cwd = sorted(code_of(runs)), Path.cwd()
+    names, cwd = _names_in(runs), Path.cwd()
+    files = sorted(own_files(names))
     if sum(file.stat().st_size for file in files) > MAX_BYTES:
         raise UserError(
             f"The code that the plug-ins import exceeds the {MAX_BYTES >> 20} MiB that is sent to "
@@ -55,7 +57,7 @@ def pack(runs: Sequence[Mapping[str, Any]]) -> tuple[Shipment, bytes]:
             content.writestr(f"{top}/{_inside(file)}", file.read_bytes())
     folders = dict.fromkeys(Path(entry).resolve() for entry in (*sys.path, str(cwd)))
     used = [folder for folder in folders if any(file.is_relative_to(folder) for file in files)]
-    named = {s: p for run in runs for s in _sources(run) if is_file(s) and (p := _locate(s))}
+    named = {name.source: name.path for name in names if name.path in files and name.path}
     return Shipment(cwd, used, named), archive.getvalue()
 
 
@@ -63,51 +65,37 @@ def _inside(path: Path) -> str:
     return "/".join(path.parts[1:])
 
 
-def code_of(runs: Sequence[Mapping[str, Any]]) -> set[Path]:
-    """Each plug-in with the Python files and packages beside it, which it may import."""
-    files: set[Path] = set()
-    for source in {source for run in runs for source in _sources(run)}:
-        if path := _locate(source):
-            files |= {
-                *_python_files(path.parent),
-                *(path.rglob("*.py") if path.is_dir() else [path]),
-            }
-    return files
+def _names_in(runs: Sequence[Mapping[str, Any]]) -> set[Name]:
+    """The files and modules that the runs' settings point to, at any depth."""
+    request("check", runs)  # refuses what cannot be pickled
+    finder = _Finder()
+    finder.dump(runs)
+    names = {name for name in finder.names if name.is_code and name.source != "__main__"}
+    for path in [name.path for name in names if name.path]:
+        # A file inside a package is loaded as part of it.
+        packages = (folder / "__init__.py" for folder in path.parents)
+        names |= {Name("py", str(file)) for file in takewhile(Path.is_file, packages)}
+    return names
 
 
-def _sources(run: Mapping[str, Any]) -> Iterator[str]:
-    """The files and modules that a run's settings name."""
-    for value in run.values():
-        if callable(value):
-            module = sys.modules.get(getattr(value, "func", value).__module__)
-            if getattr(module, "__name__", "__main__") != "__main__":
-                yield module.__name__  # type: ignore[union-attr]
-            elif file := getattr(module, "__file__", None):
-                yield os.path.abspath(file)
-        elif isinstance(value, str):
-            family, _, rest = value.partition(":")
-            if family == "pettingzoo" or (family == "vmas" and is_file(rest)):
-                yield rest
-            elif family in ("py", "gym") and ":" in rest:
-                yield rest.rpartition(":")[0]
+class _Finder(cloudpickle.Pickler):
+    """Pickling visits all that a node will need: also what a script's function refers to."""
 
+    def __init__(self) -> None:
+        super().__init__(io.BytesIO())
+        self.names: set[Name] = set()
 
-def _locate(source: str) -> Path | None:
-    """The file or top-level package of `source`, unless it is installed."""
-    if is_file(source):
-        path = Path(source).expanduser().resolve()
-        return path if path.is_file() else None
-    spec = PathFinder.find_spec(source.partition(".")[0], [*sys.path, os.getcwd()])
-    if spec is None:
-        return None
-    path = Path(next(iter(spec.submodule_search_locations or []), spec.origin or "")).resolve()
-    installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    return None if any(path.is_relative_to(Path(each).resolve()) for each in installed) else path
-
-
-def _python_files(folder: Path) -> Iterator[Path]:
-    for entry in folder.iterdir():
-        if entry.suffix == ".py" and entry.is_file():
-            yield entry
-        elif os.path.isfile(entry / "__init__.py") and entry.name != marl.__name__:
-            yield from entry.rglob("*.py")
+    def persistent_id(self, value: Any) -> None:
+        if isinstance(value, str):
+            self.names.add(Name.of(value))
+        elif isinstance(value, ModuleType):
+            self.names.add(Name("py", value.__name__))
+        elif isinstance(value, type | FunctionType):
+            self.names.add(Name("py", str(value.__module__)))
+        elif isinstance(value, CodeType):
+            module = ""
+            for step in dis.get_instructions(value):
+                if step.opname == "IMPORT_NAME":
+                    self.names.add(Name("py", module := step.argval))
+                elif step.opname == "IMPORT_FROM":
+                    self.names.add(Name("py", f"{module}.{step.argval}"))

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -127,6 +128,27 @@ def test_the_runs_of_a_killed_sweep_are_saved(cluster, tmp_path):
             sweep.kill()
     wait_until(lambda: status() != "running", 60)
     assert status() == "interrupted"
+
+
+def test_a_ray_that_the_user_has_started_is_used_and_left_running(cluster, tmp_path, monkeypatch):
+    import ray
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/__init__.py").write_text("WORD = 'both arrived'")
+    (tmp_path / "env.py").write_text(
+        "import importlib, marl\n"
+        "word = importlib.import_module('the' + 'irs').WORD\n"
+        "raise marl.UserError(f'{word} in {__file__}')"
+    )
+    ray.init(address=cluster.address, runtime_env={"py_modules": [str(tmp_path / "theirs")]})
+    try:
+        shutil.rmtree("theirs")
+        with pytest.raises(marl.UserError, match=r"both arrived in .*marl_shipment"):
+            marl.sweep(env="py:env.py:Env", alg="vdn", seeds=1, ray=cluster.address)
+        assert ray.is_initialized()
+    finally:
+        ray.shutdown()
 
 
 def test_a_machine_outside_the_cluster_is_told_so(cluster, tmp_path, monkeypatch):
