@@ -25,7 +25,7 @@ KEPT = ("config.yaml", "run.json", "metrics.csv", "*.npy")
 # Each figure's folders, and its options. Unsmoothed, eight methods on one map cannot be told apart.
 FIGURES = {
     "battles": (["battle-*"], {"smooth": 5}),
-    "others": (["game-*", "sport-*"], {"rename": {"game:rendezvous": "game:rendezvous (sparse)"}}),
+    "others": (["game-*", "sport-*"], {}),
 }
 
 

@@ -1,19 +1,18 @@
 """Time `marl compare`, from process start to the saved figure, on many synthetic runs.
 
-    python -m benchmarks.timing.compare_speed [--runs 500 5000] [--points 300]
+    python -m benchmarks.timing.compare_speed [--runs 500 5000] [--points 300] [--rows 300000]
 
 The runs are copies of one real run folder with made-up curves: 10 tasks x 5 algorithms, and as
 many seeds as it takes. Every seed is evaluated at different steps, and no two config.yaml files
-are alike, so that nothing can be shared between runs.
+are alike, so that nothing can be shared between runs. The CSV file holds the same 50 lines, with
+as many seeds of 1,000 rows as it takes.
 """
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -46,21 +45,35 @@ def write_runs(root: Path, template: Path, count: int, points: int) -> None:
         np.save(folder / "episodes_rewards.npy", np.where(won, 20, 12 * rng.random(won.shape)))
 
 
-def time_compare(root: Path, figure: Path) -> list[str]:
-    command = [sys.executable, "-m", "marl", "compare", str(root), "--out", str(figure)]
-    start = time.monotonic()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit("marl compare failed")
-    return [f"{time.monotonic() - start:.1f}", f"{usage.ru_utime + usage.ru_stime:.1f}"]
+def write_csv(path: Path, rows: int) -> None:
+    rng = np.random.default_rng(0)
+    with open(path, "w") as file:
+        file.write("env,alg,seed,steps,win_rate,return\n")
+        for index in range(rows // 1000):
+            seed, cell = divmod(index, len(TASKS) * len(ALGORITHMS))
+            task, alg = divmod(cell, len(ALGORITHMS))
+            steps = np.arange(1000) * 5000 + rng.integers(500, size=1000)
+            for x, won in zip(steps, rng.random(1000) * np.linspace(0, 1, 1000), strict=True):
+                file.write(f"{TASKS[task]},{ALGORITHMS[alg]},{seed},{x},{won:.6f},{20 * won:.4f}\n")
+
+
+def time_compare(*arguments: object) -> list[str]:
+    """CPU seconds and peak megabytes. A process of its own starts it, so that the peak is its own."""
+    starter = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(f'{used.ru_utime + used.ru_stime:.1f} {used.ru_maxrss / 1000:.0f}')"
+    )
+    command = [sys.executable, "-m", "marl", "compare", *map(str, arguments)]
+    return subprocess.check_output([sys.executable, "-c", starter, *command], text=True).split()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, nargs="+", default=[500, 5000])
+    parser.add_argument("--runs", type=int, nargs="*", default=[500, 5000])
     parser.add_argument("--points", type=int, default=300)
+    parser.add_argument("--rows", type=int, default=300_000)
     parser.add_argument("--figures", type=Path, help="Keep the figures in this folder.")
     options = parser.parse_args()
     rows = []
@@ -70,9 +83,15 @@ def main() -> None:
         for count in options.runs:
             write_runs(scratch / str(count), template, count, options.points)
             figure = (options.figures or scratch) / f"{count}.png"
-            rows.append([count, *time_compare(scratch / str(count), figure)])
+            rows.append(
+                [f"{count} runs, PNG", *time_compare(scratch / str(count), "--out", figure)]
+            )
+        write_csv(table := scratch / "curves.csv", options.rows)
+        rows.append([f"{options.rows} rows, JSON", *time_compare(table, "--json")])
+        figure = (options.figures or scratch) / "csv.png"
+        rows.append([f"{options.rows} rows, PNG", *time_compare(table, "--out", figure)])
     print(f"{options.points} points a run; {hardware()}")
-    print_table(["Runs", "Wall seconds", "CPU seconds"], rows)
+    print_table(["Input and output", "CPU seconds", "Peak MB"], rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Warnings about comparisons that may mislead."""
+"""Warnings: why runs were kept apart or left out, and what only the user can judge."""
 
 import os
 import re
@@ -6,15 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from marl.analysis.grouping import Group, Panel
-from marl.analysis.runs import OWN_FORMAT, UNKNOWN_UNIT, Run, differing, split
+from marl.analysis.runs import OWN_FORMAT, UNKNOWN_UNIT, Run, split
+from marl.analysis.tasks import is_of_the_method
 from marl.analysis.text import count
 
 
 def cautions(panels: list[Panel]) -> list[str]:
-    found = [*_reading_notes(panels), *_units(panels)]
+    found = [*_reading_notes(panels), *_units(panels), *_revisions(panels)]
     for panel in panels:
         found += [f"{panel.task}: {text}" for text in _unlike_runs(panel)]
         for group in panel.groups:
@@ -32,10 +31,15 @@ def _reading_notes(panels: list[Panel]) -> Iterator[str]:
 
 
 def _units(panels: list[Panel]) -> Iterator[str]:
-    for task, number in Counter(panel.task for panel in panels).items():
-        if number > 1:
-            units = " and ".join(panel.unit for panel in panels if panel.task == task)
-            yield f"{task}: its runs have different x units ({units}), so they are drawn apart."
+    for task, some in split(panels, lambda panel: panel.task).items():
+        if len(units := list(dict.fromkeys(panel.unit for panel in some))) > 1:
+            listed = " and ".join(units)
+            yield f"{task}: its runs have different x units ({listed}), so they are drawn apart."
+        if len(some) > len(units):
+            yield (
+                f"{task}: some returns are summed over the agents and others averaged over a "
+                "number that is not recorded, so they are drawn apart."
+            )
     unknown = [panel.task for panel in panels if panel.unit == UNKNOWN_UNIT]
     if unknown:
         yield (
@@ -44,10 +48,27 @@ def _units(panels: list[Panel]) -> Iterator[str]:
         )
 
 
+def _revisions(panels: list[Panel]) -> Iterator[str]:
+    own = [run for panel in panels for run in panel.runs if run.format == OWN_FORMAT]
+    for env, runs in split(own, lambda run: run.env).items():
+        for name in sorted({name for run in runs for name in run.revisions}):
+            of_method = is_of_the_method(name)
+            parts = split(runs, lambda run: run.name) if of_method else {"": runs}
+            for alg, some in parts.items():
+                values = {run.revisions[name] for run in some if name in run.revisions}
+                if len(values) > 1:
+                    edited = name.endswith("_code")
+                    cause = "was edited" if edited else "has another revision"
+                    yield (
+                        f"{env}{f', {alg}' if alg else ''}: the {name.replace('_', ' ')} {cause} "
+                        f"in some runs ({'; '.join(sorted(values))}), so they are kept apart."
+                    )
+
+
 def _unlike_runs(panel: Panel) -> Iterator[str]:
     runs = panel.runs
-    if "return" in panel.metric and len({run.team_reward for run in runs} - {None}) > 1:
-        yield "some returns are summed over the agents and others averaged. They do not compare."
+    if panel.returns and (factor := max(run.scaled_by for run in runs)) > 1:
+        yield f"means over {factor} agents were multiplied by {factor}, as the others are sums."
     for key in {key for run in runs for key in run.settings if key.startswith("version.")}:
         real_game = key == "version.starcraft2"
         versions = {
@@ -58,15 +79,8 @@ def _unlike_runs(panel: Panel) -> Iterator[str]:
         if len(versions) > 1:
             name = "StarCraft II" if real_game else key.removeprefix("version.")
             yield f"versions of {name} differ ({', '.join(sorted(versions))}), and so may results."
-    for alike in split(runs, lambda run: run.format).values():
-        if keys := [key for key in differing(alike) if key.startswith("env.")]:
-            yield f"environment options differ ({', '.join(keys)}), so the tasks may too."
-    if len({run.format for run in runs}) > 1:
-        changed = {key for run in runs for key in run.changed & run.settings.keys()}
-        if keys := sorted(key for key in changed - {"env.team_reward"} if key.startswith("env.")):
-            yield f"marl's runs set {', '.join(keys)}. Check that the others played the same task."
-    ends = [max(curve.x[-1] for curve in group.curves) for group in panel.groups]
-    if panel.unit != "seconds" and min(ends) < 0.9 * max(ends):
+    ends = [max(curve.x[-1] for curve in group.curves) for group in panel.groups if group.curves]
+    if panel.unit != "seconds" and ends and min(ends) < 0.9 * max(ends):
         yield (
             f"final scores come from different budgets ({count(min(ends))} to "
             f"{count(max(ends))}). --until gives all the same."
@@ -74,12 +88,17 @@ def _unlike_runs(panel: Panel) -> Iterator[str]:
 
 
 def _unlike_seeds(group: Group) -> Iterator[str]:
-    ends = np.array([curve.x[-1] for curve in group.curves])
-    short = int((ends < 0.9 * ends.max()).sum())
-    if short and group.runs[0].unit != "seconds":
+    for run, ending in group.left_out.items():
+        yield f"left out of the score, {ending}: {run.path}"
+    if not group.runs:
+        return
+    if unfinished := [run for run in group.runs if run.complete is False]:
+        yield f"no seed has finished, so each counts as far as it got: {unfinished[0].path}"
+    ends = [curve.x[-1] for curve in group.curves]
+    if min(ends) < 0.9 * max(ends) and group.runs[0].unit != "seconds":
         yield (
-            f"{short} of {len(ends)} seeds ended early (the first at {count(ends.min())} of "
-            f"{count(ends.max())}). Each seed's final score is its own last evaluation."
+            f"its seeds end between {count(min(ends))} and {count(max(ends))}. "
+            "--until gives all the same."
         )
     if len(sources := _origins(group.runs)) > 1:
         shares = ", ".join(f"{number} from {source}" for source, number in sources.most_common(4))
@@ -87,7 +106,7 @@ def _unlike_seeds(group: Group) -> Iterator[str]:
     for seed, same in split(group.runs, lambda run: run.seed).items():
         if seed is not None and len(same) > 1:
             paths = ", ".join(run.path for run in same[:3])
-            yield f"seed {seed} counts {len(same)} times, which overstates certainty: {paths}"
+            yield f"seed {seed} counts {len(same)} times, with other results each time: {paths}"
 
 
 def _origins(runs: list[Run]) -> Counter[str]:

@@ -12,9 +12,10 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from marl.analysis import tables
+from marl.analysis.export import as_marl_eval
 from marl.analysis.grouping import Panel
-from marl.analysis.runs import Run, Skipped
-from marl.analysis.scores import AcrossTasks, across_tasks, group_score
+from marl.analysis.runs import Skipped
+from marl.analysis.scores import AcrossTasks, across_tasks, score_rows
 from marl.common.errors import UserError
 from marl.common.files import check_output, write_output
 
@@ -53,12 +54,11 @@ class Comparison:
 
         rows, curves = [], []
         for panel in self._panels:
-            for group in panel.groups:
-                curves += group.curves
-                rows += [
+            for group, run, curve in panel.drawn():
+                curves.append(curve)
+                rows.append(
                     (panel.task, run.alg, group.label, run.seed, run.path, panel.metric, panel.unit)
-                    for run in group.runs
-                ]
+                )
         names = ["env", "alg", "label", "seed", "path", "metric", "x_unit"]
         runs = pandas.DataFrame(rows, columns=names, dtype=object).astype({"seed": "Int64"})
         points = runs.infer_objects().loc[runs.index.repeat([len(curve.x) for curve in curves])]
@@ -94,15 +94,20 @@ class Comparison:
         elif kind == ".csv":
             data = tables.as_csv(self._scores, self._summaries)
         elif kind == ".json":
-            data = json.dumps(_as_marl_eval(self._panels), allow_nan=False)
+            content, cuts = as_marl_eval(self._panels)
+            self.warnings += [cut for cut in cuts if cut not in self.warnings]
+            data = json.dumps(content, allow_nan=False)
         else:
             write = tables.as_markdown if kind == ".md" else tables.as_latex
-            data = write(tables.build_tables(self._scores, self._summaries))
+            data = write(tables.build_tables(self._by_panel, self._summaries))
         write_output(path, data)
 
     def to_dict(self) -> dict[str, Any]:
         """What `marl compare --json` prints."""
-        groups = [group for panel in self._panels for group in panel.groups]
+        paths = []
+        for panel in self._panels:
+            paths += [(group.runs, group.left_out) for group in panel.groups]
+            paths += [([], {})] * len(panel.baselines)
         return {
             "runs": [
                 {
@@ -118,13 +123,18 @@ class Comparison:
                     "status": run.status,
                     "last_x": float(curve.x[-1]),
                     "x_unit": run.unit,
+                    "scored": run not in group.left_out,
+                    "preset": run.preset,
+                    "agent": run.agent,
+                    "centralised_execution": run.centralised,
+                    "revisions": run.revisions,
                 }
-                for group in groups
-                for run, curve in zip(group.runs, group.curves, strict=True)
+                for panel in self._panels
+                for group, run, curve in panel.drawn()
             ],
             "groups": [
-                score | {"paths": [run.path for run in group.runs]}
-                for score, group in zip(self._scores, groups, strict=True)
+                score | {"paths": [r.path for r in runs], "left_out": [r.path for r in others]}
+                for score, (runs, others) in zip(self._scores, paths, strict=True)
             ],
             "across_tasks": [summary.to_dict() for summary in self._summaries],
             "skipped": [entry._asdict() for entry in self.skipped],
@@ -132,12 +142,12 @@ class Comparison:
         }
 
     @cached_property
-    def _scores(self) -> list[dict[str, Any]]:
-        return [
-            group_score(panel, group, self._statistic, self._threshold)
-            for panel in self._panels
-            for group in panel.groups
-        ]
+    def _by_panel(self) -> list[tuple[Panel, list[tables.Row]]]:
+        return [(p, score_rows(p, self._statistic, self._threshold)) for p in self._panels]
+
+    @property
+    def _scores(self) -> list[tables.Row]:
+        return [row for _, rows in self._by_panel for row in rows]
 
     @cached_property
     def _summaries(self) -> list[AcrossTasks]:
@@ -147,12 +157,13 @@ class Comparison:
     def _sources(self) -> set[str]:
         paths = [run.path for panel in self._panels for run in panel.runs]
         files = {path.rpartition("#")[0] for path in paths} | set(paths)
-        inside = ("metrics.csv", "metrics.json", "run.json", "info.json", "config.json")
+        inside = ["metrics.csv", "metrics.json", "run.json", "info.json", "config.json"]
+        inside += ["summary.json", "learning_curve.csv", "test_scores.csv"]
         real = {os.path.realpath(file) for file in files if "\0" not in file}
         return real | {os.path.join(folder, name) for folder in real for name in inside}
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for table in tables.build_tables(self._scores, self._summaries):
+        for table in tables.build_tables(self._by_panel, self._summaries):
             yield Text(table.caption)
             yield tables.for_terminal(table)
 
@@ -161,34 +172,3 @@ class Comparison:
         with console.capture() as capture:
             console.print(self)
         return capture.get()
-
-
-def _as_marl_eval(panels: list[Panel]) -> dict[str, Any]:
-    content: dict[str, Any] = {}
-    for panel in panels:
-        if panel.unit != "steps":
-            raise UserError(
-                f"marl-eval JSON counts environment steps, and the x of {panel.task} is in "
-                f"{panel.unit} units. Leave those runs out, or state their --x-unit."
-            )
-        suite, _, task = panel.task.partition(":")
-        methods = content.setdefault(suite, {}).setdefault(task or suite, {})
-        for group in panel.groups:
-            seeds = [run.seed for run in group.runs]
-            named = None not in seeds and len(set(seeds)) == len(seeds)
-            methods[group.label] = {
-                f"seed_{run.seed}" if named else f"run_{index}": _steps(run, panel.metric)
-                for index, run in enumerate(group.runs)
-            }
-    return content
-
-
-def _steps(run: Run, metric: str) -> dict[str, Any]:
-    """A run's evaluations. Its last stands in for marl-eval's `absolute_metrics`."""
-    names = [name for name in dict.fromkeys(["return", "win_rate", metric]) if name in run.curves]
-    points: dict[float, dict[str, Any]] = {}
-    for name in names:
-        for x, y in zip(run.curves[name].x.tolist(), run.curves[name].y.tolist(), strict=True):
-            points.setdefault(x, {"step_count": round(x)})[name] = [y]
-    steps = {f"step_{index}": points[x] for index, x in enumerate(sorted(points), start=1)}
-    return steps | {"absolute_metrics": {name: [run.final(name)] for name in names}}

@@ -6,6 +6,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import cycle
 from typing import Any
 
 import matplotlib
@@ -20,13 +21,15 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from marl.analysis import statistics
 from marl.analysis.grouping import Group, Panel, natural
-from marl.analysis.text import X_TITLES, count, metric_title, printable, with_origin
+from marl.analysis.runs import split
+from marl.analysis.text import X_TITLES, count, printable, with_origin
 from marl.common.errors import UserError
 
 MAX_PANELS = 100
 MAX_METHODS = 64
 PANEL_WIDTH, PANEL_HEIGHT, LINE_HEIGHT = 3.6, 2.8, 0.18  # inches
 CHARACTERS_PER_INCH = 15
+STRETCHES = 500  # across a panel, each narrower than a line, so that dense curves lose nothing
 
 # Okabe and Ito's colours for colour-blind readers, with Tol's wine for their faint yellow,
 # then Tol's olive and indigo, and grey.
@@ -45,6 +48,7 @@ COLOURS = (
     "#999999",
 )
 MARKERS = "os^Dv<>h"
+DASHES = ((0, (6, 2)), "-.", ":", (0, (6, 2, 1, 2, 1, 2)))  # for baselines
 
 
 @contextmanager
@@ -74,13 +78,23 @@ def draw(panels: list[Panel], statistic: str, smooth: int, show_seeds: bool) -> 
             f"A figure holds up to {MAX_PANELS} tasks and {MAX_METHODS} methods, and these runs "
             f"have {len(panels)} and {len(labels)}. Name fewer folders, or use --json."
         )
-    styles = _styles(labels, panels)
+    rules = dict.fromkeys(label for panel in panels for label in panel.baselines)
+    styles: dict[str, dict[str, Any]] = _styles(labels, panels)
+    styles |= {
+        label: {"color": "0.25", "linewidth": 1.1, "linestyle": dashes}
+        for label, dashes in zip(rules, cycle(DASHES), strict=False)
+        if label not in labels
+    }
     columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
     rows = math.ceil(len(panels) / columns)
     scale = 1.4 if len(panels) == 1 else 1
     width = PANEL_WIDTH * scale * columns
 
-    entries = [{group.label: _entry(group) for group in panel.groups} for panel in panels]
+    entries = [
+        {group.label: _entry(group) for group in panel.groups}
+        | {label: printable(label) for label in panel.baselines}
+        for panel in panels
+    ]
     shared = all(some == entries[0] for some in entries)
     legend_width = width if shared else PANEL_WIDTH - 0.4
     heights = [_legend_shape(some, legend_width)[1] for some in entries]
@@ -93,7 +107,12 @@ def draw(panels: list[Panel], statistic: str, smooth: int, show_seeds: bool) -> 
             # The more seeds a panel holds, the fainter each, so that the bands stay readable.
             faint = max(0.03, min(0.5, 0.8 / math.sqrt(len(panel.runs)))) if show_seeds else 0
             for group in panel.groups:
-                thinned |= _draw_group(axes, group, styles[group.label], statistic, smooth, faint)
+                style = styles[group.label]
+                if group.curves:
+                    thinned |= _draw_group(axes, group, style, statistic, smooth, faint)
+                _draw_left_out(axes, group, panel.metric, style["color"], smooth)
+            for label, value in panel.baselines.items():
+                axes.axhline(value, **styles[label] | {"marker": ""})
             _label_axes(axes, panel)
             if not shared:
                 _legend(axes, some, styles, legend_width, loc="upper center", anchor=(0.5, -0.2))
@@ -103,7 +122,11 @@ def draw(panels: list[Panel], statistic: str, smooth: int, show_seeds: bool) -> 
             _legend(figure, entries[0], styles, width, loc="outside upper center", anchor=None)
         several = any(len(group.runs) > 1 for panel in panels for group in panel.groups)
         caption = _caption(statistic, smooth, several, show_seeds, thinned)
-        lines = textwrap.wrap(caption, int(width * (CHARACTERS_PER_INCH + 2)))
+        lines = [
+            line
+            for text in (caption, *_made_by(panels), *_notes(panels))
+            for line in textwrap.wrap(printable(text), int(width * (CHARACTERS_PER_INCH + 2)))
+        ]
         figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.3")
         text_lines = len(lines) + (heights[0] if shared else sum(by_row))
         figure.set_size_inches(width, PANEL_HEIGHT * scale**0.5 * rows + LINE_HEIGHT * text_lines)
@@ -157,8 +180,16 @@ def _draw_group(
     x, values = statistics.aligned(curves)
     centre, low, high = statistics.band(values, statistic)
     present = np.isfinite(values).sum(axis=0)
+    edges = np.flatnonzero(np.diff(present))
+    kept = np.union1d(
+        statistics.outline(centre, low, high, stretches=STRETCHES), [*edges, *edges + 1, 0]
+    )
+    x, centre, low, high, present = (line[kept] for line in (x, centre, low, high, present))
     if alpha and len(curves) > 1:
-        paths = [np.column_stack([curve.x, curve.y]) for curve in curves]
+        paths = [
+            np.column_stack([curve.x, curve.y])[statistics.outline(curve.y, stretches=STRETCHES)]
+            for curve in curves
+        ]
         axes.add_collection(LineCollection(paths, colors=colour, linewidths=0.5, alpha=alpha))
         for point in (path[0] for path in paths if len(path) == 1):
             axes.plot(*point, ".", color=colour, alpha=alpha)
@@ -191,15 +222,22 @@ def _draw_group(
     return bool(partial.any())
 
 
+def _draw_left_out(axes: Axes, group: Group, metric: str, colour: str, smooth: int) -> None:
+    for run in group.left_out:
+        if metric in run.curves:
+            x, y, _ = statistics.smoothed(run.curves[metric], smooth)
+            axes.plot(x, y, ":x", color=colour, linewidth=0.8, markevery=[-1], markersize=5, mew=1)
+
+
 def _label_axes(axes: Axes, panel: Panel) -> None:
     title = with_origin(panel.task, panel.suite)
     axes.set_title(textwrap.fill(printable(title), 44, max_lines=3))
     axes.set_xlabel(X_TITLES[panel.unit])
-    axes.set_ylabel(textwrap.fill(printable(metric_title(panel.metric)), 32, max_lines=2))
+    axes.set_ylabel(textwrap.fill(printable(panel.measure), 32, max_lines=2))
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: count(value)))
     axes.autoscale_view()
-    end = max(curve.x[-1] for group in panel.groups for curve in group.curves)
+    end = max(curve.x[-1] for _, _, curve in panel.drawn())
     axes.set_xlim(0, 1.02 * end or 1)
     if panel.metric.endswith("win_rate"):
         axes.set_ylim(-0.03, 1.03)
@@ -207,7 +245,8 @@ def _label_axes(axes: Axes, panel: Panel) -> None:
 
 
 def _entry(group: Group) -> str:
-    return f"{printable(group.label)}, n={len(group.runs)}"
+    total = f" of {len(group.members)}" if group.left_out else ""
+    return f"{printable(group.label)}, n={len(group.runs)}{total}"
 
 
 def _wrapped(entry: str, width: float) -> list[str]:
@@ -261,3 +300,28 @@ def _caption(statistic: str, smooth: int, several: bool, show_seeds: bool, thinn
     if smooth > 1:
         parts.append(f"Smoothed: mean of each seed's last {smooth} evaluations.")
     return " ".join(parts)
+
+
+def _made_by(panels: list[Panel]) -> Iterator[str]:
+    """Each preset and agent, and the lines that they made."""
+    lines = [(p.task, g.label, g.members[0]) for p in panels for g in p.groups]
+    ours = [line for line in lines if line[2].agent]
+    kinds = split(ours, lambda line: (line[2].preset, line[2].agent))
+    uses = Counter(label for _, label, _ in lines)
+    for (preset, agent), some in kinds.items():
+        names = [
+            label if len(same) == uses[label] else f"{label} on {', '.join(t for t, *_ in same)}"
+            for label, same in split(some, lambda line: line[1]).items()
+        ]
+        which = "" if len(some) == len(lines) else f": {'; '.join(names)}"
+        yield f"Preset {preset}, agent {agent}{which}."
+
+
+def _notes(panels: list[Panel]) -> list[str]:
+    groups = [(panel, group) for panel in panels for group in panel.groups if group.note]
+    notes = [f"For {group.label} on {panel.task}, {group.note}." for panel, group in groups]
+    if len(notes) > 6:
+        notes[5:] = [f"{len(notes) - 5} more lines have unfinished seeds: see the table."]
+    if any(group.left_out for _, group in groups):
+        notes.append("Dotted, ending in a cross: seeds that are left out of their line.")
+    return notes

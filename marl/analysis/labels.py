@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from marl.analysis.runs import OWN_FORMAT, Run, differing, shared_start, split
-from marl.analysis.text import count, described
+from marl.analysis.tasks import is_of_the_method
+from marl.analysis.text import count, described, revision_detail
 
 MAX_LABEL_SETTINGS = 3
 
@@ -28,24 +29,27 @@ class _Line:
 
     @property
     def label(self) -> str:
-        return described(self.run.alg, self.details)
+        return described(self.run.name, self.details)
 
 
 def label_methods(panels: list[list[Run]]) -> dict[Run, str]:
     """Given one run of each method in each panel, return labels that are unique in a panel."""
     lines = [_Line(run, index) for index, runs in enumerate(panels) for run in runs]
-    for same in split(lines, lambda line: line.run.alg).values():
+    for same in split(lines, lambda line: line.run.name).values():
         if len({line.run.format for line in same}) > 1:
             for line in same:
                 line.details += [line.run.format] if line.run.format != OWN_FORMAT else []
+    for line in lines:
+        line.details += ["training episodes"] if line.run.untested else []
     for suite in split(lines, lambda line: line.run.suite).values():
         own = [line for line in suite if line.run.format == OWN_FORMAT]
-        varied = _varied_by_user([line.run for line in own])
+        varied = _varied_by_user([line.run for line in own]) | {"agent"}
         for line in own:
             line.changes = tuple(sorted(line.run.changed & varied & line.run.settings.keys()))
-        for same in split(own, lambda line: line.run.alg).values():
+        for same in split(own, lambda line: line.run.name).values():
             _name_changes([line for line in same if line.changes])
             _name_defaults(same)
+        _name_revisions(own)
         _tell_twins_apart(suite)
 
     labels, taken = {}, set()
@@ -62,7 +66,11 @@ def _varied_by_user(runs: list[Run]) -> set[str]:
     """Keys that someone changed in a run, and that other runs have otherwise."""
     changed = {key for run in runs for key in run.changed if not key.startswith("env.")}
     having = {key: [run for run in runs if key in run.settings] for key in changed}
-    return {key for key, some in having.items() if differing(some, [key])}
+    varied = {key for key, some in having.items() if differing(some, [key])}
+    # Where older runs lack a key, only those that changed it still have it.
+    for same in split(runs, lambda run: run.name).values():
+        varied.update(differing(same, changed))
+    return varied
 
 
 def _details(run: Run, keys: Iterable[str]) -> list[str]:
@@ -100,6 +108,16 @@ def _name_defaults(lines: list[_Line]) -> None:
     if len(readings) == 1 and len(details := readings.pop()) == 1:
         for line in baselines:
             line.details += details
+
+
+def _name_revisions(lines: list[_Line]) -> None:
+    """Other code is another method, on whichever task it ran."""
+    for same in split(lines, lambda line: line.label).values():
+        names = {name for line in same for name in line.run.revisions if is_of_the_method(name)}
+        for name in sorted(names):
+            if len({line.run.revisions.get(name) for line in same}) > 1:
+                for line in (line for line in same if name in line.run.revisions):
+                    line.details.append(revision_detail(name, line.run.revisions[name]))
 
 
 def _tell_twins_apart(suite: list[_Line]) -> None:

@@ -1,4 +1,4 @@
-"""Our own runs that share their seed and every setting, which must not pass for two seeds."""
+"""Runs that share their seed and every setting, which must not pass for two seeds."""
 
 import os
 from collections.abc import Iterator
@@ -14,10 +14,12 @@ def resolve_repeats(runs: list[Run]) -> tuple[list[Run], list[Skipped]]:
 
     Those that disagree come from other code, another machine or other evaluation settings.
     """
-    own = [run for run in runs if run.format == OWN_FORMAT]
     originals: dict[Run, Run] = {}
-    for alike in split(own, lambda run: (run.env, run.method())).values():
-        for part in _set_apart(alike) if _disagree(alike) else [alike]:
+    for alike in split(runs, lambda run: (run.env, run.method())).values():
+        # Only our own runs are determined by their seeds. StarCraft II's, for one, are not.
+        alike = [run for run in alike if run.curves]
+        apart = alike and alike[0].format == OWN_FORMAT and _disagree(alike)
+        for part in _set_apart(alike) if apart else [alike]:
             originals |= _repeats(part)
     skipped = [
         Skipped(run.path, f"It repeats {original.path}, so the two count once.")
@@ -31,12 +33,16 @@ def _repeats(alike: list[Run]) -> dict[Run, Run]:
     originals = {}
     for same in split((run for run in alike if run.seed is not None), lambda r: r.seed).values():
         kept: list[Run] = []
-        for run in sorted(same, key=lambda run: -max(len(c.x) for c in run.curves.values())):
+        for run in sorted(same, key=_fullness, reverse=True):
             if original := next((other for other in kept if _covers(other, run)), None):
                 originals[run] = original
             else:
                 kept.append(run)
     return originals
+
+
+def _fullness(run: Run) -> tuple[int, bool]:
+    return max(len(curve.x) for curve in run.curves.values()), bool(run.complete)
 
 
 def _covers(whole: Run, part: Run) -> bool:

@@ -1,6 +1,7 @@
 """The picture that a run keeps of itself, curves.png."""
 
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -26,10 +27,12 @@ def draw_run(
     has_wins, has_values = "eval_win_rate" in rows[0], "value_estimate" in rows[0]
     count = 1 + has_wins + has_values + bool(milestones)
     width = PANEL_INCHES * max(count, 1.5)
-    figure = Figure(figsize=(width, 3.6))
+    lines = [part for line in title.split("\n") for part in textwrap.wrap(line, int(11 * width))]
+    height = 3.4 + 0.2 * len(lines)
+    figure = Figure(figsize=(width, height))
     # Fixed margins: a layout engine would take longer than the drawing.
-    figure.subplots_adjust(0.85 / width, 0.15, 1 - 0.35 / width, 0.87, wspace=0.3)
-    figure.suptitle(title, parse_math=False, fontsize=11)
+    figure.subplots_adjust(0.85 / width, 0.55 / height, 1 - 0.35 / width, 3.15 / height, wspace=0.3)
+    figure.suptitle("\n".join(lines), parse_math=False, fontsize=11)
     panels = iter(figure.subplots(1, count, squeeze=False)[0])
     steps = [row["steps"] for row in rows]
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from marl.analysis.text import as_text
 from marl.common.errors import UserError
 
 OWN_FORMAT = "marl"
@@ -16,22 +17,6 @@ UNKNOWN_UNIT = "unknown"
 LARGEST = 1e100  # beyond this, sums and axis limits overflow
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
-
-_SPELLINGS = {
-    "win_rate": "win_rates eval_win_rate test_win_rate test_battle_won_mean winrate",
-    "return": "returns eval_return test_return test_return_mean mean_episode_return mean_return "
-    "episode_return episode_rewards episodes_rewards",
-    "length": "eval_length test_ep_length_mean mean_episode_length",
-    "train_win_rate": "battle_won_mean",
-    "train_return": "return_mean",
-    "train_length": "ep_length_mean",
-}
-_METRICS = {other: name for name, others in _SPELLINGS.items() for other in others.split()}
-
-
-def metric_name(name: str) -> str:
-    """Our name for a metric. Those of training episodes never merge with evaluation's."""
-    return _METRICS.get(name, name)
 
 
 class Curve(NamedTuple):
@@ -46,6 +31,11 @@ class Curve(NamedTuple):
         return Curve(self.x[keep], self.y[keep], seconds)
 
 
+def standing(x: np.ndarray) -> np.ndarray:
+    """Mark the points [E] that come before all later ones. Of equal ones, that is the last."""
+    return ~(x >= np.append(np.fmin.accumulate(x[::-1])[::-1][1:], np.inf)[: len(x)])
+
+
 @dataclass(eq=False)
 class Run:
     path: str
@@ -58,6 +48,8 @@ class Run:
     """The kind of environment, such as "battle". Scores are only ever pooled within one."""
     seed: int | None = None
     status: str | None = None
+    complete: bool | None = None
+    """Whether it went on to its end, where that is recorded."""
     unit: str = "steps"
     """What x counts: "steps", "iterations", "episodes", "seconds" or UNKNOWN_UNIT."""
     settings: dict[str, Any] = field(default_factory=dict)
@@ -66,8 +58,31 @@ class Run:
     """The keys that the user set away from their defaults, where that is recorded."""
     team_reward: str | None = None
     """Whether returns are the agents' "sum" or "mean", where that is recorded."""
+    n_agents: int | None = None
+    """How many rewards the mean is taken over, where that is recorded."""
+    scaled_by: int = 1
+    """What its returns were multiplied by, to turn such means into sums."""
+    revisions: dict[str, str] = field(default_factory=dict)
+    """Of the simulator, the learner and the user's code. Runs that differ here are never pooled."""
+    name: str = ""
+    """What labels call the algorithm. `harmonise` sets it."""
+    preset: str | None = None
+    agent: str | None = None
+    """The agents' network in a few words, where that is recorded."""
+    centralised: bool = False
+    """Whether agents read their teammates' inputs as they act."""
+    untested: bool = False
+    """Whether its return is that of training episodes, as it logged no evaluations."""
+    targets: dict[str, float] = field(default_factory=dict)
+    """The values that stop it once confirmed, so that only its last evaluation can meet them."""
+    cut_short: bool = False
+    """Whether its last evaluation lies beyond the range that is compared."""
     curves: dict[str, Curve] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "failed" and not self.complete
 
     def add(self, metric: str, x: Any, y: Any, seconds: Any = None) -> None:
         """Check and keep a curve. Of several values at one x, the last counts."""
@@ -94,18 +109,13 @@ class Run:
 
     def values(self, keys: Iterable[str]) -> tuple[str, ...]:
         """Settings as labels show them and as runs are compared by them."""
-        return tuple(_text(self.settings.get(key)) for key in keys)
+        return tuple(as_text(self.settings.get(key)) for key in keys)
 
     def method(self) -> Hashable:
         """What runs of one task share if they differ only in their seeds."""
-        texts = ((key, _text(value)) for key, value in self.settings.items())
-        return self.alg, self.format, frozenset(pair for pair in texts if pair[1] != "none")
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        value = int(value)
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+        texts = ((key, as_text(value)) for key, value in self.settings.items())
+        settings = frozenset(pair for pair in texts if pair[1] != "none")
+        return self.name, self.format, self.untested, settings, frozenset(self.revisions.items())
 
 
 def differing(runs: list[Run], keys: Iterable[str] | None = None) -> list[str]:
@@ -145,3 +155,8 @@ class Request:
     """The x unit of files that do not state theirs."""
     interval: float | None = None
     """The distance between evaluations in files that store no x."""
+    x_column: str | None = None
+    group_by: tuple[str, ...] = ()
+    """Columns that tell methods apart."""
+    ignore: tuple[str, ...] = ()
+    """Settings, and so columns, that do not."""

@@ -9,10 +9,17 @@ import numpy as np
 
 from marl.analysis import statistics
 from marl.analysis.grouping import Group, Panel, natural
+from marl.analysis.runs import Curve, Run
 from marl.analysis.statistics import Estimate
 
 DEFAULT_WIN_THRESHOLD = 0.9
 MAX_PAIRED_METHODS = 12
+BASELINE = "baseline"
+COLUMNS = (
+    *("env", "alg", "label", "seeds", "metric", "statistic", "final", "low", "high", "interval"),
+    *("x_unit", "shortest", "longest", "threshold", "to_threshold", "seeds_reaching"),
+    *("preset", "agent", "centralised_execution", "returns", "seeds_left_out", "note"),
+)
 
 
 @dataclass
@@ -44,45 +51,72 @@ def _finals(group: Group) -> np.ndarray:
     return np.sort([curve.y[-1] for curve in group.curves])
 
 
-def group_score(
-    panel: Panel, group: Group, statistic: str, threshold: float | None
-) -> dict[str, Any]:
-    """One row of the table. Scores are never smoothed."""
+def score_rows(panel: Panel, statistic: str, threshold: float | None) -> list[dict[str, Any]]:
+    """The table's rows for one task: its methods, then its baselines. Nothing is smoothed."""
     if threshold is None and panel.metric.endswith("win_rate"):
         threshold = DEFAULT_WIN_THRESHOLD
-    time = reached = None
-    if threshold is not None:
-        time, reached = statistics.time_to_reach(group.curves, threshold)
-    final = statistics.estimate(_finals(group), statistic)
-    ends = [float(curve.x[-1]) for curve in group.curves]
-    return {
+    blank = dict.fromkeys(COLUMNS) | {
         "env": panel.task,
-        "alg": group.runs[0].alg,
+        "metric": panel.metric,
+        "x_unit": panel.unit,
+        "threshold": threshold,
+        "seeds": 0,
+        "seeds_left_out": 0,
+        "centralised_execution": False,
+        "returns": panel.returns,
+    }
+    return [
+        blank | _group_row(group, panel.metric, statistic, threshold) for group in panel.groups
+    ] + [
+        blank | {"alg": label, "label": label, "statistic": BASELINE, "final": value}
+        for label, value in panel.baselines.items()
+    ]
+
+
+def _group_row(
+    group: Group, metric: str, statistic: str, threshold: float | None
+) -> dict[str, Any]:
+    first = group.members[0]
+    row = {
+        "alg": first.alg,
         "label": group.label,
         "seeds": len(group.runs),
-        "metric": panel.metric,
         "statistic": statistic,
-        "final": final.value,
-        "low": final.low,
-        "high": final.high,
         "interval": statistics.STATISTICS[statistic][1],
-        "x_unit": panel.unit,
-        "shortest": min(ends),
-        "longest": max(ends),
-        "threshold": threshold,
-        "to_threshold": time,
-        "seeds_reaching": reached,
+        "preset": first.preset,
+        "agent": first.agent,
+        "centralised_execution": first.centralised,
+        "seeds_left_out": len(group.left_out),
+        "note": group.note or None,
     }
+    if group.runs:
+        ends = [float(curve.x[-1]) for curve in group.curves]
+        row |= zip(
+            ("final", "low", "high"), statistics.estimate(_finals(group), statistic), strict=True
+        )
+        row |= {"shortest": min(ends), "longest": max(ends)}
+    if group.runs and threshold is not None:
+        curves = [
+            _unrefuted(run, curve) if threshold >= run.targets.get(metric, np.inf) else curve
+            for run, curve in zip(group.runs, group.curves, strict=True)
+        ]
+        row["to_threshold"], row["seeds_reaching"] = statistics.time_to_reach(curves, threshold)
+    return row
+
+
+def _unrefuted(run: Run, curve: Curve) -> Curve:
+    """A run that went on after meeting its stopping target had failed to confirm it."""
+    return curve.select((curve.x == curve.x[-1]) & (not run.cut_short))
 
 
 def across_tasks(panels: list[Panel]) -> list[AcrossTasks]:
     """One summary per suite with two tasks or more, so simulator and game are never pooled."""
     suites = defaultdict(list)
     for panel in panels:
-        suites[panel.suite, panel.metric, panel.unit].append(panel)
+        suites[panel.suite, panel.metric, panel.unit, panel.returns].append(panel)
     summaries = []
-    for (suite, metric, _), members in suites.items():
-        scores = {p.task: {g.label: _finals(g) for g in p.groups} for p in members}
+    for (suite, metric, *_), members in suites.items():
+        scores = {p.task: {g.label: _finals(g) for g in p.groups if g.runs} for p in members}
         labels, tasks = _common_ground(scores)
         if len(tasks) < 2:
             continue
@@ -101,7 +135,7 @@ def across_tasks(panels: list[Panel]) -> list[AcrossTasks]:
         }
         if len(labels) > 1 or not normalised:
             ordered = {label: iqm[label] for label in ranked}
-            others = {label for methods in scores.values() for label in methods} - set(labels)
+            others = {group.label for panel in members for group in panel.groups} - set(labels)
             left_out = sorted(others, key=natural)
             summaries.append(
                 AcrossTasks(suite, metric, tasks, normalised, ordered, improvement, left_out)

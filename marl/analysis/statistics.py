@@ -45,6 +45,20 @@ def aligned(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray]:
     return grid, np.array(values)
 
 
+def outline(*lines: np.ndarray, stretches: int) -> np.ndarray:
+    """The indices that draw lines [X] as they look: their ends, and each stretch's extremes."""
+    length = len(lines[0])
+    if length <= 4 * stretches:
+        return np.arange(length)
+    size = -(-length // stretches)
+    kept = [np.array([0, length - 1])]
+    for line in lines:
+        parts = np.pad(np.nan_to_num(line), (0, -length % size), "edge").reshape(-1, size)
+        starts = np.arange(len(parts)) * size
+        kept += [starts + parts.argmin(axis=1), starts + parts.argmax(axis=1)]
+    return np.unique(np.concatenate(kept))
+
+
 def band(values: np.ndarray, statistic: str) -> np.ndarray:
     """Return centre, low and high [3, X] of values [seeds, X], over the seeds that are not NaN."""
     ordered = np.sort(values, axis=0)  # NaN sorts last

@@ -1,5 +1,14 @@
 """Wording that figures and tables share."""
 
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from marl.common.revisions import THEN
+from marl.common.settings import flattened
+
+MAX_TITLE_OPTIONS = 4
+
 _METRICS = {
     "win_rate": "Test win rate",
     "return": "Test return",
@@ -20,6 +29,63 @@ X_TITLES = {
 
 def metric_title(metric: str) -> str:
     return _METRICS.get(metric, metric)
+
+
+def as_text(value: Any) -> str:
+    """A setting as labels show it and as runs are compared by it."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        value = int(value)
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def plugin_title(name: str) -> str:
+    """The class in `py:FILE:CLASS`."""
+    return name.rpartition(":")[2] if name.startswith("py:") else name
+
+
+def agent_title(settings: Mapping[str, Any], centralised: bool = False) -> str:
+    """The agents' network, from dotted settings. What it is given can matter more than the loss."""
+    if name := settings.get("agent.name") or settings.get("agent"):
+        parts = [plugin_title(str(name))]
+    else:
+        aids = {"sort_units": "sorted units", "score_targets": "target scores"}
+        parts = ["GRU" if settings.get("recurrent", True) else "MLP"]
+        parts += [title for key, title in aids.items() if settings.get(key)]
+    return described(" + ".join(parts), ["centralised execution"] if centralised else [])
+
+
+def option_details(options: Mapping[str, Any]) -> list[str]:
+    """`env.` options for a title. A digest stands for those too long or too many to show."""
+    details = [f"{key.removeprefix('env.')}={as_text(options[key])}" for key in sorted(options)]
+    shown = [detail for detail in details if len(detail) <= 60]
+    if shown == details and len(details) <= MAX_TITLE_OPTIONS:
+        return details
+    shown = shown[: MAX_TITLE_OPTIONS - 1]
+    digest = hashlib.sha256(ascii(details).encode()).hexdigest()[:6]
+    return [*shown, f"+{len(details) - len(shown)} changed: {digest}"]
+
+
+def revision_detail(name: str, value: str) -> str:
+    """Such as "battle revision 4" or "env code 5d41402a"."""
+    return f"{name.replace('_', ' ')}{'' if name.endswith('_code') else ' revision'} {value}"
+
+
+def run_title(
+    config: Mapping[str, Any],
+    changed: Mapping[str, Any],
+    revisions: Mapping[str, str],
+    centralised: bool = False,
+) -> str:
+    """Two lines that say what one run is, from its config.yaml and run.json."""
+    settings = flattened(config)
+    env, changed = str(settings["env.name"]), flattened(changed)
+    details = option_details({k: v for k, v in changed.items() if k.startswith("env.")})
+    details += [revision_detail(name, value) for name, value in revisions.items() if THEN in value]
+    task = with_origin(described(env, details), env.partition(":")[0])
+    return (
+        f"{plugin_title(settings['alg'])} on {task}, seed {settings['seed']}\n"
+        f"Preset {settings['preset']}, agent {agent_title(settings, centralised)}"
+    )
 
 
 def described(name: str, details: list[str]) -> str:

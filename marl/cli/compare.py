@@ -54,6 +54,23 @@ def command(
     interval: Annotated[
         float | None, typer.Option(help="Distance between evaluations, for files without an x.")
     ] = None,
+    x_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column of CSV files that is x.")
+    ] = None,
+    group_by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="A CSV column that tells methods apart, or 'columns' if each is one. Repeatable.",
+        ),
+    ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[LABEL=]VALUE",
+            help="A horizontal line: a number, or a file of `marl evaluate --json`. Repeatable.",
+        ),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Draw and tabulate the runs under any folders, other libraries' included."""
@@ -74,6 +91,9 @@ def command(
         ignore=ignore or (),
         x_unit=x_unit,
         interval=interval,
+        x_column=x_column,
+        group_by=group_by or (),
+        baseline=baseline,
     )
     if as_json:
         print_json(comparison.to_dict())

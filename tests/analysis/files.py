@@ -30,9 +30,13 @@ def own_run(
     implied=None,
     status="finished",
     versions=None,
+    recorded=None,
     **arrays,
 ):
-    """`changed` is what the user set, and `implied` what followed from defaults."""
+    """`changed` is what the user set, and `implied` what followed from defaults.
+
+    `recorded` is added to run.json.
+    """
     three_arrays(folder, **arrays)
     steps = arrays.get("steps", STEPS)
     config = {"env.name": env, "alg": alg, "preset": "fast", "seed": seed, "steps": STEPS[-1]}
@@ -40,6 +44,7 @@ def own_run(
     (folder / "config.yaml").write_text(dump_yaml(nested(config)))
     record = {"format": 1, "status": status, "env": env, "alg": alg, "seed": seed}
     record |= {"changed": changed or {}, "versions": {"marl": "0.1.0"} | (versions or {})}
+    record |= {"steps": steps[-1]} | (recorded or {})
     (folder / "run.json").write_text(json.dumps(record))
     rows = [f"{x},{index * 1.5},{index or ''},0.25" for index, x in enumerate(steps)]
     (folder / "metrics.csv").write_text("\n".join(["steps,seconds,loss,train_win_rate", *rows]))

@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection
 from PIL import Image
 
 import marl
-from tests.analysis.files import marl_eval, own_run, sacred, three_arrays
+from tests.analysis.files import own_run, sacred, three_arrays
 from tests.analysis.results import groups, texts, warned
 
 
@@ -54,14 +54,14 @@ def test_seeds_are_aligned_by_step_not_by_index(tmp_path):
 
 def test_a_seed_that_stops_early_gets_no_invented_tail(tmp_path):
     own_run(tmp_path / "a", wins=(0, 0.4, 0.8))
-    own_run(tmp_path / "b", steps=(0, 1000), wins=(0, 0.2), seed=1, status="running")
+    own_run(tmp_path / "b", steps=(0, 1000), wins=(0, 0.2), seed=1)
     result = marl.compare(tmp_path)
     figure = result.figure()
     both, one = figure.axes[0].lines
     assert both.get_xydata()[-1] == pytest.approx([1000, 0.3])
     assert (one.get_xydata()[-1].tolist(), one.get_linestyle()) == ([2000, 0.8], "--")
     assert {"qmix, n=2", "n=1"} <= set(texts(figure))
-    assert warned(result, "1 of 2 seeds ended early")
+    assert warned(result, "its seeds end between 1k and 2k")
     equal = marl.compare(tmp_path, until=1000)
     assert (equal.table.final[0], equal.warnings) == (pytest.approx(0.3), [])
 
@@ -110,13 +110,6 @@ def test_training_wins_never_stand_in_for_test_wins(tmp_path):
         str(tmp_path / "1")
     ]
     assert marl.compare(tmp_path, metric="train_win_rate").table.final.tolist() == [0.25, 0.9]
-
-
-def test_summed_against_mean_rewards_warns(tmp_path):
-    sacred(tmp_path / "1", env="Suite", env_args={"key": "task"}, reward_scalarisation="sum")
-    point = {"step_count": 2030, "return": [1], "agents_return": [1]}
-    marl_eval(tmp_path / "benchmarl.json", {"seed_0": {"step_1": point}})
-    assert warned(marl.compare(tmp_path), "summed over the agents and others averaged")
 
 
 def test_without_a_win_signal_the_win_rate_is_absent(tmp_path):
@@ -171,19 +164,6 @@ def test_names_stay_text_in_every_output(tmp_path):
     assert names[1] in repr(result)
 
 
-def test_marl_eval_output_reads_back(tmp_path):
-    for seed in 0, 1:
-        own_run(tmp_path / f"runs/{seed}", seed=seed, wins=(0, 0.25, seed))
-    ours = marl.compare(tmp_path / "runs", out=tmp_path / "out.json")
-    entry = json.loads((tmp_path / "out.json").read_text())["battle"]["3m"]["qmix"]["seed_1"]
-    assert entry["step_2"] == {"step_count": 1000, "return": [5], "win_rate": [0.25]}
-    assert entry["absolute_metrics"] == {"return": [20], "win_rate": [1]}
-    again = marl.compare(tmp_path / "out.json")
-    assert again.frame.drop(columns="path").equals(ours.frame.drop(columns="path"))
-    with pytest.raises(marl.UserError, match="being compared"):
-        again.save(tmp_path / "out.json")
-
-
 @pytest.mark.parametrize(
     "options",
     [{"out": "a.jpg"}, {"smooth": 0}, {"statistic": "max"}, {"threshold": 90}, {"ignore": "nil"}],
@@ -210,25 +190,6 @@ def test_command_prints_only_json_and_never_imports_torch(tmp_path):
     assert (tmp_path / "a.svg").exists()
 
 
-def test_unfinished_runs_are_pointed_out_even_if_all_are_as_long(tmp_path):
-    for seed in 0, 1:
-        own_run(tmp_path / str(seed), seed=seed, status="failed")
-    assert warned(marl.compare(tmp_path), "and 1 more: Not finished (failed)")
-
-
-def test_an_easier_task_beside_another_programs_runs_warns(tmp_path):
-    own_run(tmp_path / "a", env="smac:3m", changed={"env.difficulty": 1})
-    assert not marl.compare(tmp_path).warnings
-    sacred(tmp_path / "old")
-    assert warned(marl.compare(tmp_path), "marl's runs set env.difficulty")
-
-
-def test_old_epymarl_returns_are_known_to_be_sums(tmp_path):
-    own_run(tmp_path / "a", env="gym:Task-v0", implied={"env.team_reward": "mean"})
-    sacred(tmp_path / "old", env="gymma", env_args={"key": "Task-v0"})
-    assert warned(marl.compare(tmp_path, metric="return"), "summed over the agents")
-
-
 def test_our_own_tables_are_not_mistaken_for_damaged_runs(tmp_path):
     own_run(tmp_path / "runs/a")
     own_run(tmp_path / "runs/b", alg="vdn")
@@ -237,7 +198,7 @@ def test_our_own_tables_are_not_mistaken_for_damaged_runs(tmp_path):
     assert not again.skipped and again.table.equals(first.table)
     first.frame.to_csv(tmp_path / "frame.csv")
     read = marl.compare(tmp_path / "frame.csv", x_unit="steps")
-    assert read.table.equals(first.table)
+    assert read.table.loc[:, :"seeds_reaching"].equals(first.table.loc[:, :"seeds_reaching"])
 
 
 def test_legends_of_many_methods_stay_inside_the_figure_and_clear_of_everything(tmp_path):
@@ -251,3 +212,12 @@ def test_legends_of_many_methods_stay_inside_the_figure_and_clear_of_everything(
     for legend in legends:
         assert legend.count_overlaps(legends + [axes.bbox for axes in figure.axes]) == 1
         assert all(figure.bbox.contains(*corner) for corner in legend.corners())
+
+
+def test_a_dense_curve_is_drawn_with_few_points_and_all_its_spikes(tmp_path):
+    wins = np.full(50_001, 0.5)
+    wins[[7, 31_234]] = 0.1, 0.9
+    three_arrays(tmp_path, range(len(wins)), list(wins))
+    points = marl.compare(tmp_path).figure().axes[0].lines[0].get_xydata().tolist()
+    assert len(points) < 2000
+    assert all(point in points for point in ([0, 0.5], [7, 0.1], [31_234, 0.9], [50_000, 0.5]))

@@ -48,7 +48,7 @@ def test_differing_settings_split_and_name_groups(tmp_path):
 
 def test_presets_are_named_instead_of_what_they_imply(tmp_path):
     own_run(tmp_path / "a")
-    implied = {"lr": 5e-4, "batch": 32, "env.size": 5}
+    implied = {"lr": 5e-4, "batch": 32}
     own_run(tmp_path / "b", changed={"preset": "pymarl"}, implied=implied)
     assert groups(tmp_path) == {("battle:3m", "qmix (fast)"): 1, ("battle:3m", "qmix (pymarl)"): 1}
 
@@ -76,16 +76,20 @@ def test_threads_split_a_group_only_against_the_clock(tmp_path):
     assert labels(tmp_path, x="seconds") == ["qmix (threads=1)", "qmix (threads=8)"]
 
 
-def test_an_extended_seed_is_not_pooled_with_a_fresh_one(tmp_path):
-    own_run(tmp_path / "a", implied={"schedule_steps": 2000})
-    own_run(tmp_path / "b", seed=1, implied={"schedule_steps": 1000})
-    assert labels(tmp_path) == ["qmix", "qmix (schedule_steps=1k)"]
+@pytest.mark.parametrize(
+    ("share", "expected"), [(0.1, ["qmix", "qmix (schedule_steps=1k)"]), (1.0, ["qmix"])]
+)
+def test_an_extended_seed_is_apart_only_if_something_decays(tmp_path, share, expected):
+    own_run(tmp_path / "a", implied={"schedule_steps": 2000, "lr_final_share": share})
+    own_run(tmp_path / "b", seed=1, implied={"schedule_steps": 1000, "lr_final_share": share})
+    assert labels(tmp_path) == expected
 
 
 def test_ignoring_the_budget_pools_extended_seeds_but_not_a_chosen_schedule(tmp_path):
-    own_run(tmp_path / "first", implied={"steps": 1000, "schedule_steps": 1000})
-    own_run(tmp_path / "extended", seed=1, implied={"steps": 2000, "schedule_steps": 1000})
-    own_run(tmp_path / "chosen", seed=2, changed={"schedule_steps": 500})
+    decay = {"lr_final_share": 0.1, "schedule_steps": 1000}
+    own_run(tmp_path / "first", implied={"steps": 1000} | decay)
+    own_run(tmp_path / "extended", seed=1, implied={"steps": 2000} | decay)
+    own_run(tmp_path / "chosen", seed=2, implied=decay, changed={"schedule_steps": 500})
     assert on_3m(tmp_path, ignore="steps") == {"qmix": 2, "qmix (schedule_steps=500)": 1}
 
 
@@ -159,9 +163,12 @@ def test_pooling_with_the_reference_is_pointed_out_however_the_folders_are_named
         assert warned(marl.compare(paths), f"2 from {theirs}, 1 from {mine}")
 
 
-def test_another_programs_repeated_seed_is_kept_and_pointed_out(tmp_path):
+def test_another_programs_repeated_seed_counts_again_only_with_other_results(tmp_path):
     sacred(tmp_path / "1")
-    sacred(tmp_path / "2")
+    sacred(tmp_path / "copy")
+    assert list(groups(tmp_path).values()) == [1]
+    sacred(tmp_path / "2", {"test_battle_won_mean": [0.5], "test_battle_won_mean_T": [2030]})
+    assert list(groups(tmp_path).values()) == [2]
     assert warned(marl.compare(tmp_path), "seed 7 counts 2 times")
 
 

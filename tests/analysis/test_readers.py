@@ -3,6 +3,7 @@ import os
 
 import numpy as np
 import pytest
+from numpy.lib.format import open_memmap
 
 import marl
 from tests.analysis.files import marl_eval, own_run, sacred, three_arrays
@@ -111,10 +112,15 @@ def test_sacred_metrics_file_gives_values_and_the_clock(tmp_path):
     assert only(tmp_path, x="seconds")["last_x"] == 60
 
 
-def test_sacred_smacv2_gets_our_name_for_the_task(tmp_path):
+@pytest.mark.parametrize("env", ["sc2wrapped", "sc2v2", "sc2_v2", "smacv2"])
+def test_sacred_smacv2_gets_our_name_for_the_task(tmp_path, env):
     options = {"map_name": "10gen_zerg", "capability_config": {"n_units": 10, "n_enemies": 11}}
-    run = only(sacred(tmp_path / "1", env="sc2wrapped", env_args=options))
-    assert run["env"] == "smacv2:zerg_10_vs_11"
+    assert only(sacred(tmp_path / "1", env=env, env_args=options))["env"] == "smacv2:zerg_10_vs_11"
+
+
+def test_epymarl_names_a_smacv2_task_by_its_file(tmp_path):
+    run = only(sacred(tmp_path / "1", env="sc2v2", env_args={"map_name": "protoss_5_vs_5"}))
+    assert run["env"] == "smacv2:protoss_5_vs_5"
 
 
 def test_marl_eval_files_merge_and_sort_by_step_count(tmp_path):
@@ -153,7 +159,8 @@ DAMAGE = {
     "pickled": ("win_rates.npy", lambda p: np.save(p, np.array([Trap()] * 3)), "pickled"),
     "empty": ("win_rates.npy", lambda p: p.write_bytes(b""), "empty"),
     "cut": ("win_rates.npy", lambda p: p.write_bytes(p.read_bytes()[:-8]), "cut short"),
-    "claims too much": ("win_rates.npy", lambda p: header_only(p, (10**12,)), "limit"),
+    "claims too much": ("win_rates.npy", lambda p: header_only(p, (10**12,)), "cut short"),
+    "too large": ("win_rates.npy", lambda p: open_memmap(p, "w+", "u1", (2**26,)), "limit"),
     "unequal": ("win_rates.npy", lambda p: np.save(p, [0.5]), "unequal"),
     "percent": ("win_rates.npy", lambda p: np.save(p, [0, 50, 99]), "outside 0 to 1"),
     "backwards": ("evaluate_itr.npy", lambda p: np.save(p, [0, 9, 5]), "out of order"),

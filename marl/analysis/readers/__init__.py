@@ -5,11 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from marl.analysis.metrics import key_of
+from marl.analysis.readers import harl, on_policy, sb3, tensorboard, wandb, xuance
 from marl.analysis.readers.arrays import NUMBERED, THREE_ARRAYS, read_numbered, read_three_arrays
+from marl.analysis.readers.columns import x_unit
 from marl.analysis.readers.marl_eval import read_marl_eval
-from marl.analysis.readers.plain_csv import read_csv
+from marl.analysis.readers.places import method_and_seed
+from marl.analysis.readers.plain_csv import read_table
 from marl.analysis.readers.run_folder import read_run_folder
 from marl.analysis.readers.sacred import read_sacred
+from marl.analysis.readers.spreadsheet import read_sheet
 from marl.analysis.readers.values import names_a_run, read_config, read_results
 from marl.analysis.runs import Request, Run, Skipped
 from marl.common.errors import UserError
@@ -18,6 +23,8 @@ Found = Run | Skipped
 Source = tuple[Path, Callable[[], Run | Sequence[Found]]]
 
 _NEVER_RUNS = {"_sources", "checkpoint", "wandb", "__pycache__", "__MACOSX", "node_modules"}
+_COPIES = {"tensorboard", "logs"}
+"""Inside a run's folder, these hold its results once more."""
 
 
 def find_runs(paths: Iterable[Path], request: Request) -> tuple[list[Run], list[Skipped]]:
@@ -51,7 +58,7 @@ def _attempt(where: Path, read: Callable[[], Run | Sequence[Found]]) -> list[Fou
         return [Skipped(str(where), str(error))]
     return [
         Skipped(entry.path, "It has no evaluation.")
-        if isinstance(entry, Run) and not entry.curves
+        if isinstance(entry, Run) and not entry.curves and not entry.failed
         else entry
         for entry in ([result] if isinstance(result, Run) else result)
     ]
@@ -73,14 +80,23 @@ def _walk(top: Path, request: Request) -> Iterator[Source]:
         except OSError as error:
             yield _refusal(folder, f"It cannot be listed: {error.strerror}.")
             continue
-        pending += [folder / name for name in sorted(inside - _NEVER_RUNS, reverse=True)]
+        if "sacred" in inside:
+            inside.discard("tb_logs")  # PyMARL logs every run to both
         if not entries and names_a_run(folder.name):
             yield _refusal(folder, "The folder is empty.")
+        elif on_policy.is_logs(folder, files, inside):
+            inside.clear()
+            yield folder / "summary.json", partial(on_policy.read_logs, folder, request)
         elif source := _whole_folder(folder, files, request):
+            inside -= _COPIES
             yield source
         else:
             for name in sorted(files):
                 yield from _single_file(folder / name, request, named=False)
+            events = sorted(filter(tensorboard.is_events, files))
+            if events and "progress.csv" not in files:
+                yield folder, partial(tensorboard.read_events, folder, events, request)
+        pending += [folder / name for name in sorted(inside - _NEVER_RUNS, reverse=True)]
 
 
 def _whole_folder(folder: Path, files: set[str], request: Request) -> Source | None:
@@ -91,12 +107,19 @@ def _whole_folder(folder: Path, files: set[str], request: Request) -> Source | N
         if "run.json" in files and _has_key(folder / "run.json", "format"):
             return folder, partial(read_run_folder, folder, request)
         return folder, partial(read_three_arrays, folder, request)
+    if harl.is_run(folder, files):
+        return folder, partial(harl.read_harl, folder, request)
+    curves = files & {xuance.CURVE, xuance.SCORES}
+    if len(curves) == 2 or (curves and _has_key(folder / "config.json", "env_id")):
+        return folder, partial(xuance.read_xuance, folder, request)
     if "config.json" in files and (
         files & {"info.json", "cout.txt"} or _has_key(folder / "config.json", "env_args")
     ):
         return folder, partial(read_sacred, folder)
     if names_a_run(folder.name) and files & {"config.yaml", "run.json", "info.json"}:
-        holds_curves = "metrics.json" in files or any(name.endswith(".csv") for name in files)
+        holds_curves = "metrics.json" in files or any(
+            name.endswith(".csv") or tensorboard.is_events(name) for name in files
+        )
         if "info.json" in files or not holds_curves:
             return _refusal(folder, "Its settings or its curves are missing.")
     return None
@@ -105,9 +128,12 @@ def _whole_folder(folder: Path, files: set[str], request: Request) -> Source | N
 def _named_file(path: Path, request: Request) -> Iterator[Source]:
     """One of a run's own files stands for the run."""
     parts = {"config.yaml", "config.json", "run.json", "info.json", "metrics.json", "metrics.csv"}
+    parts |= {"progress.txt", xuance.CURVE, xuance.SCORES}
     files = {name for name in parts | THREE_ARRAYS if path.with_name(name).is_file()}
     if path.name in files and (source := _whole_folder(path.parent, files, request)):
         yield source
+    elif path.is_file() and tensorboard.is_events(path.name):
+        yield path, partial(tensorboard.read_events, path.parent, [path.name], request)
     elif path.is_file():
         yield from _single_file(path, request, named=True)
 
@@ -121,11 +147,40 @@ def _single_file(path: Path, request: Request, named: bool) -> Iterator[Source]:
             partial(read_numbered, path.parent, match[1], request),
         )
     elif suffix == ".json":
-        yield path, lambda: read_marl_eval(path, read_results(path))
+        yield path, partial(_read_json, path, request)
     elif suffix in (".csv", ".tsv") or (named and suffix in (".txt", ".dat")):
-        yield path, partial(read_csv, path, request, named)
+        yield path, partial(_read_csv, path, request, named)
     elif named and suffix in (".xlsx", ".xls", ".ods"):
         yield _refusal(path, "Workbooks are not read. Save the sheet as CSV.")
+
+
+def _read_json(path: Path, request: Request) -> Sequence[Found]:
+    content = read_results(path)
+    return on_policy.read_summary(path, content, request) or read_marl_eval(path, content)
+
+
+def _read_csv(path: Path, request: Request, named: bool) -> Run | Sequence[Found]:
+    """A table without a column such as "steps" is passed over, unless the user `named` it.
+
+    An empty file that is named like a seed is never passed over.
+    """
+
+    def is_x(title: str) -> bool:
+        return bool(x_unit(title)) or key_of(title) == key_of(request.x_column or "steps")
+
+    sheet = read_sheet(path, is_x)
+    if wandb.is_chart(sheet) and len(sheet.lines):
+        return wandb.read_chart(path, sheet, request)
+    is_seed = not sheet.columns and method_and_seed(path.stem)[0] != path.stem
+    if not (named or is_seed or any(map(is_x, sheet.columns))):
+        return []
+    if not len(sheet.lines):
+        raise UserError("It holds no rows of steps and values.")
+    if request.x_column is None and sb3.is_progress(sheet):
+        return sb3.read_progress(path, sheet, request)
+    if request.x_column is None and tensorboard.is_download(sheet):
+        return tensorboard.read_download(path, sheet, request)
+    return read_table(path, sheet, request)
 
 
 def _refusal(path: Path, reason: str) -> Source:

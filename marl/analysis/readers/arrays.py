@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from marl.analysis.readers.places import has_algorithm
 from marl.analysis.readers.values import episode_means, names_a_run, read_array
 from marl.analysis.runs import UNKNOWN_UNIT, Request, Run
 from marl.common.errors import UserError
@@ -20,11 +21,6 @@ NUMBERED = re.compile(r"(?:win_rates|episode_rewards)_(\d+)\.npy")
 _CURRENT_LAYOUT = re.compile(r"(.+?)_(\d+(?:\.\d+)?)w_(\d+)(?:_her=(.+))?")
 _DATE = re.compile(
     r"(19|20)\d\d[-_.]?[01]?\d[-_.]?[0-3]?\d([-_ T].*|\d{4,6})?|\d\d?-\d\d?([-_ ].*)?"
-)
-_ALGORITHM = re.compile(
-    r"(.*[-_+])?(iql|vdn|[oc]?w?qmix|qtran|qatten|qplex|coma|maven|maddpg|[im]a?ppo|central_v"
-    r"|reinforce)([-_+].*)?",
-    re.IGNORECASE,
 )
 
 
@@ -91,9 +87,9 @@ def _described(folder: Path) -> Run:
         run.settings = {"anneal": f"{current[2]}w", "target": current[3], "her": current[4]}
     else:
         is_run = names_a_run(parts[-1]) or _DATE.fullmatch(parts[-1])
-        depth = 3 if is_run or _ALGORITHM.fullmatch(parts[-3]) else 2
+        depth = 3 if is_run or has_algorithm(parts[-3]) else 2
         run.alg, run.env = parts[-depth], parts[1 - depth]  # <alg>/<map>[/<run>]
-        if not _ALGORITHM.fullmatch(run.alg) and (depth == 2 or _ALGORITHM.fullmatch(run.env)):
+        if not has_algorithm(run.alg) and (depth == 2 or has_algorithm(run.env)):
             run.alg, run.env = run.env, run.alg
     run.settings["folder"] = Path(*parts[3:-depth])
     return run

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from marl.analysis.metrics import metric_name
 from marl.analysis.readers.values import mapping, number, seed_of
-from marl.analysis.runs import Run, Skipped, metric_name
+from marl.analysis.runs import Run, Skipped
 from marl.common.errors import UserError
 
 _STEP = re.compile(r"step_\d+", re.IGNORECASE)
@@ -30,6 +31,7 @@ def read_marl_eval(path: Path, content: Any) -> list[Run | Skipped]:
     found: list[Run | Skipped] = []
     for (family, task, alg, name), entry in entries:
         where = f"{path}#{family}/{task}/{alg}/{name}"
+        family = re.sub(r" \(part \d+\)$", "", family)  # as our own export divides a suite
         env = task if family == task else f"{_FAMILIES.get(family.lower(), family)}:{task}"
         run = Run(path=where, format="marl-eval", env=env, alg=alg, seed=seed_of(name))
         try:

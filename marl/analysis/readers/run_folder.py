@@ -1,22 +1,24 @@
 """This library's own run folders, live and killed ones included."""
 
 import re
-from contextlib import suppress
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from marl.analysis.readers.spreadsheet import parse_columns, read_rows
+from marl.analysis.readers.spreadsheet import read_sheet
 from marl.analysis.readers.values import (
     episode_means,
     mapping,
+    number,
     read_array,
     read_config,
     seed_of,
 )
-from marl.analysis.runs import OWN_FORMAT, Request, Run, metric_name
+from marl.analysis.runs import LARGEST, OWN_FORMAT, Request, Run
+from marl.analysis.text import agent_title
 from marl.common.errors import UserError
 from marl.common.files import MAX_YAML_BYTES, parse_yaml, read_text
 from marl.common.formats import upgrade_record, upgrade_settings
@@ -25,41 +27,22 @@ from marl.common.settings import flattened
 # Settings that say where and how verbosely a run goes, and not what it learns. The budget and
 # the stopping targets are not among them: they decide where a final score is taken.
 INCIDENTAL = re.compile(
-    r"format|alg|seed|tensorboard|wandb_project|checkpoint_seconds|confirm_episodes|eval_(every|episodes)"
+    r"format|alg|seed|tensorboard|wandb_project|checkpoint_seconds|confirm_episodes"
+    r"|eval_(every|episodes)|callbacks?([._].*)?"
     r"|env\.(name|worker_timeout|max_failures|save_replays)"
 )
 SPEED = ("threads", "device", "env.threads", "env.workers")
 """Settings that matter only against the wall clock."""
+_PLATFORM = re.compile(r"marl|python|torch|numpy|numba.*|cuda.*")
+_SHORT_FOR = {"agent.name": "agent", "mixer.name": "mixer"}
 
 
 def read_run_folder(folder: Path, request: Request) -> Run:
     record = upgrade_record(read_config(folder / "run.json"))
-    config = _read_settings(folder / "config.yaml")
-    env, alg = record.get("env", config.get("env.name")), record.get("alg", config.get("alg"))
-    if not isinstance(env, str) or not isinstance(alg, str):
-        raise UserError("run.json names no environment or algorithm.")
-    settings = {key: value for key, value in config.items() if not INCIDENTAL.fullmatch(key)}
-    changed = frozenset(flattened(mapping(record.get("changed"))))
-    if settings.get("schedule_steps") == settings.get("steps"):
-        settings.pop("schedule_steps", None)  # so that a label names the budget once
-    if not request.wall_clock:
-        settings = {key: value for key, value in settings.items() if key not in SPEED}
-    for name, version in mapping(record.get("versions")).items():
-        if name not in ("marl", "torch", "numpy", "numba", "python"):
-            settings[f"version.{name}"] = version
-    reward = config.get("env.team_reward")
-    run = Run(
-        path=str(folder),
-        format=OWN_FORMAT,
-        env=env,
-        alg=alg,
-        seed=seed_of(record.get("seed")),
-        status=str(record.get("status")),
-        settings=settings,
-        changed=changed,
-        team_reward=reward if reward in ("sum", "mean") else None,
-    )
+    run = _described(folder, record, _read_settings(folder / "config.yaml"), request)
     if not (folder / "evaluate_itr.npy").exists():
+        if run.failed:
+            return run
         raise UserError("It has no evaluation yet.")
     steps = read_array(folder / "evaluate_itr.npy")
     values = {"return": episode_means(read_array(folder / "episodes_rewards.npy", max_axes=2))}
@@ -67,28 +50,95 @@ def read_run_folder(folder: Path, request: Request) -> Run:
         values["win_rate"] = read_array(folder / "win_rates.npy")
     # The files are replaced one after another, so a live or killed run's may differ in length.
     lengths = [len(array) for array in (steps, *values.values())]
-    if run.status == "finished" and len(set(lengths)) > 1:
+    if run.complete and len(set(lengths)) > 1:
         raise UserError(f"The run is finished, yet its arrays have unequal lengths {lengths}.")
     steps, seconds = steps[: min(lengths)], None
     if request.wall_clock or request.metric not in (None, "win_rate", "return"):
         columns = _read_metrics(folder / "metrics.csv")
         logged_at, clock = columns.pop("steps"), columns.get("seconds")
         for name, column in columns.items():
-            if metric_name(name) not in ("win_rate", "return"):
-                run.add(metric_name(name), logged_at, column, clock)
+            if name not in ("eval_win_rate", "eval_return"):
+                run.add("length" if name == "eval_length" else name, logged_at, column, clock)
         if clock is not None:
             at = dict(zip(logged_at, clock, strict=True))
             seconds = np.array([at.get(step, np.nan) for step in steps])
     for name, array in values.items():
         run.add(name, steps, array[: len(steps)], seconds)
+    _confirm(run, record)
     return run
+
+
+def _described(
+    folder: Path, record: Mapping[str, Any], config: Mapping[str, Any], request: Request
+) -> Run:
+    env, alg = record.get("env", config.get("env.name")), record.get("alg", config.get("alg"))
+    if not isinstance(env, str) or not isinstance(alg, str):
+        raise UserError("run.json names no environment or algorithm.")
+    revisions = {
+        name: str(revision)
+        for name, revision in mapping(record.get("revisions")).items()
+        if not INCIDENTAL.fullmatch(name)
+    }
+    settings: dict[str, Any] = {"agent": None} | {
+        _SHORT_FOR.get(key, key): value
+        for key, value in config.items()
+        if not INCIDENTAL.fullmatch(key) and (request.wall_clock or key not in SPEED)
+    }
+    if not _has_schedule(config, revisions) or config.get("schedule_steps") == config.get("steps"):
+        settings.pop("schedule_steps", None)  # in the second case, a label names the budget once
+    for name, version in mapping(record.get("versions")).items():
+        if not _PLATFORM.fullmatch(name) and name not in revisions:
+            settings[f"version.{name}"] = version
+    spec, reward = mapping(record.get("spec")), config.get("env.team_reward")
+    centralised = record.get("centralised_execution") is True
+    targets = {name: number(config.get(f"stop_at_{name}")) for name in ("win_rate", "return")}
+    return Run(
+        path=str(folder),
+        format=OWN_FORMAT,
+        env=env,
+        alg=alg,
+        seed=seed_of(record.get("seed")),
+        status=str(record.get("status")),
+        complete=record.get("status") == "finished",
+        settings=settings,
+        changed=frozenset(_SHORT_FOR.get(k, k) for k in flattened(mapping(record.get("changed")))),
+        # One number for the whole team is used as it is, here and in EPyMARL.
+        team_reward=reward
+        if reward in ("sum", "mean") and spec.get("has_agent_rewards", True)
+        else None,
+        n_agents=seed_of(spec.get("n_agents")),
+        revisions=revisions,
+        preset=str(config["preset"]) if "preset" in config else None,
+        agent=agent_title(config, centralised),
+        centralised=centralised,
+        targets={name: value for name, value in targets.items() if value is not None}
+        if config.get("confirm_episodes")
+        else {},
+    )
+
+
+def _has_schedule(config: Mapping[str, Any], revisions: Mapping[str, str]) -> bool:
+    """Whether anything decays over schedule_steps. In a user's algorithm, anything may."""
+    decays = any(key.endswith("_final_share") and value != 1 for key, value in config.items())
+    return decays or any(name.startswith("alg") for name in revisions)
+
+
+def _confirm(run: Run, record: Mapping[str, Any]) -> None:
+    """An evaluation that met a target was picked for it, so fresh episodes take its place."""
+    for name, value in mapping(record.get("confirmation")).items():
+        curve = run.curves.get(name if name in ("win_rate", "return", "length") else f"eval_{name}")
+        confirmed = value if isinstance(value, int | float) else np.nan
+        if curve and curve.x[-1] == record.get("steps") and abs(confirmed) < LARGEST:
+            curve.y[-1] = confirmed
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError("config.yaml is missing.")
     # Parsing YAML is most of a run's reading time, and seeds differ in one line of it.
-    return _parse_settings(re.sub(r"(?m)^seed: \d+\r?$", "", read_text(path, MAX_YAML_BYTES)))
+    return _parse_settings(
+        re.sub(r"(?m)^seed: \d+\r?$", "seed: 0", read_text(path, MAX_YAML_BYTES))
+    )
 
 
 @lru_cache(maxsize=256)
@@ -104,20 +154,9 @@ def _read_metrics(path: Path) -> dict[str, np.ndarray]:
     if not path.is_file():
         raise UserError("metrics.csv is missing.")
     try:
-        rows, delimiter = read_rows(path)
-        start = next((index for index, row in enumerate(rows) if "steps" in row.cells), None)
-        if start is None:
+        sheet = read_sheet(path, lambda title: title == "steps", whole_rows=True)
+        if "steps" not in sheet.columns:
             raise UserError("It has no column called steps.")
-        header, body = rows[start].cells, rows[start + 1 :]
-        if body and len(body[-1].cells) < len(header):  # a copy taken while it was being written
-            body.pop()
-        for row in body:
-            if len(row.cells) != len(header):
-                raise UserError(f"Line {row.line} has not as many cells as the header.")
-        cells = {name: [row.cells[i] for row in body] for i, name in enumerate(header) if name}
-        if delimiter == ",":
-            with suppress(ValueError):  # numbers as we wrote them need no slow guesswork
-                return {k: np.array([float(c or "nan") for c in v]) for k, v in cells.items()}
-        return parse_columns(cells, [row.line for row in body], delimiter)
+        return {title: sheet.numbers(title) for title in sheet.columns}
     except UserError as error:
         raise UserError(f"metrics.csv: {error}") from None

@@ -6,8 +6,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from marl.analysis.metrics import metric_name
+from marl.analysis.readers.places import task_name
 from marl.analysis.readers.values import mapping, number, read_config, read_results, seed_of
-from marl.analysis.runs import Run, metric_name
+from marl.analysis.runs import Run
 from marl.common.errors import UserError
 from marl.common.settings import flattened
 
@@ -17,6 +19,22 @@ _INCIDENTAL = re.compile(
     r"|local_results_path|save_.*|use_(tensorboard|wandb)|wandb.*"
     r"|env\.(seed|map_name|key|debug|replay_dir|replay_prefix|game_version)"
 )
+
+_SMAC_RULES = {
+    "difficulty": 7,
+    "move_amount": 2,
+    "step_mul": 8,
+    "heuristic_ai": False,
+    "reward_sparse": False,
+    "reward_only_positive": True,
+    "reward_death_value": 10,
+    "reward_win": 200,
+    "reward_defeat": 0,
+    "reward_negative_scale": 0.5,
+    "reward_scale": True,
+    "reward_scale_rate": 20,
+}
+"""The benchmark's own values. With any other, it is another task."""
 
 Series = tuple[str, list[Any], list[Any], Any]  # key, steps, values, timestamps
 
@@ -38,6 +56,10 @@ def read_sacred(folder: Path) -> Run:
         settings={key: value for key, value in settings.items() if not _INCIDENTAL.fullmatch(key)},
         team_reward=reward if reward in ("sum", "mean") else None,
     )
+    if run.env.startswith(("smac:", "smacv2:")):
+        rules = _SMAC_RULES.keys() & options.keys()
+        run.team_reward = None  # the game pays the team as one
+        run.changed = frozenset(f"env.{k}" for k in rules if number(options[k]) != _SMAC_RULES[k])
     if options.get("game_version"):
         run.settings["version.starcraft2"] = options["game_version"]
     try:
@@ -60,20 +82,27 @@ def read_sacred(folder: Path) -> Run:
     if not {"win_rate", "return"} & set(run.curves):
         raise UserError(problems[0] if problems else "It has no test metric: it stopped early.")
     run.notes += problems
+    # PyMARL leaves through os._exit, so a run that used its budget may still say "running".
+    end = max(curve.x[-1] for curve in run.curves.values())
+    slack = 2 * (number(config.get("test_interval")) or 0)
+    budget = number(config.get("t_max"))
+    if run.status == "completed" or (budget and end >= budget - min(slack, 0.1 * budget)):
+        run.complete = True
+    elif run.status is not None:
+        run.complete = False
     return run
 
 
 def _env_name(family: str, options: dict[str, Any]) -> str:
     """The name that this library gives the same task, so that both share a panel."""
     task = str(options.get("map_name") or options.get("key") or "")
-    if family.startswith("sc2") and task.startswith("10gen_"):
-        teams = mapping(options.get("capability_config"))
+    teams = mapping(options.get("capability_config"))
+    if task.startswith("10gen_") or (family.startswith(("sc2", "smac")) and teams):
+        family = "smacv2"
         if "n_units" in teams:
             enemies = teams.get("n_enemies", teams["n_units"])
             task = f"{task.removeprefix('10gen_')}_{teams['n_units']}_vs_{enemies}"
-        return f"smacv2:{task}"
-    family = {"sc2": "smac", "gymma": "gym"}.get(family, family)
-    return f"{family}:{task}" if task else family
+    return task_name("gym" if family == "gymma" else family, task)
 
 
 def _info_series(info: dict[str, Any]) -> Iterator[Series]:

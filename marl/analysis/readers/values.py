@@ -1,10 +1,8 @@
 """Numbers and names out of untrusted files. Nothing is ever unpickled."""
 
-import math
 import re
 import warnings
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -23,28 +21,23 @@ _RUN_NAME = re.compile(r"(?:seed|run|trial)?[-_ =]?\d+", re.IGNORECASE)
 
 
 def read_array(path: Path, max_axes: int = 1) -> np.ndarray:
-    """Return a .npy file of real numbers as float64, having checked its header first."""
+    """Return a .npy file of real numbers as float64. Mapping it reads only its header."""
     if not path.is_file():
         raise UserError(f"{path.name} is missing.")
     try:
-        with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
-            old = np.lib.format.read_magic(file) == (1, 0)
-            read = (
-                np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-            )
-            shape, fortran, dtype = read(file)
-            if dtype.kind not in "fiub":
-                raise UserError(f"{path.name} holds pickled objects or text, not numbers.")
-            if not 1 <= len(shape) <= max_axes or min(shape) < 0:
-                raise UserError(f"{path.name} has the unexpected shape {shape}.")
-            if max(math.prod(shape), *shape) * 8 > MAX_ARRAY_BYTES:
-                raise UserError(f"{path.name} exceeds the limit of {MAX_ARRAY_BYTES >> 20} MiB.")
-            array = np.frombuffer(file.read(math.prod(shape) * dtype.itemsize), dtype)
-            return array.reshape(shape, order="F" if fortran else "C").astype(np.float64)
-    except UserError:
-        raise
-    except (OSError, ValueError, TypeError, SyntaxError, TokenError, RecursionError):
-        raise UserError(f"{path.name} is empty, cut short or not a .npy array.") from None
+        with warnings.catch_warnings(action="ignore"):
+            array = np.load(path, mmap_mode="r", allow_pickle=False)
+    except Exception:  # numpy parses the header as Python, and may fail in any of its ways
+        raise UserError(
+            f"{path.name} is empty, cut short, holds pickled objects or is no .npy array."
+        ) from None
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiub":
+        raise UserError(f"{path.name} does not hold numbers.")
+    if not 1 <= array.ndim <= max_axes:
+        raise UserError(f"{path.name} has the unexpected shape {array.shape}.")
+    if max(array.size, *array.shape) * 8 > MAX_ARRAY_BYTES:
+        raise UserError(f"{path.name} exceeds the limit of {MAX_ARRAY_BYTES >> 20} MiB.")
+    return np.array(array, np.float64)
 
 
 def episode_means(returns: np.ndarray) -> np.ndarray:
