@@ -58,7 +58,7 @@ def write_csv(path: Path, rows: int) -> None:
 
 
 def time_compare(*arguments: object) -> list[str]:
-    """CPU seconds and peak megabytes. A process of its own starts it, so that the peak is its own."""
+    """CPU seconds and peak MB. A small process starts it, since a child inherits the peak."""
     starter = (
         "import resource, subprocess, sys;"
         "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"

@@ -16,7 +16,7 @@ SAVED = {
     "decorated": "Trial 3,,\n,,\n,steps,win_rate\n,0,0\n,,\n,5000,.125\n,1e6,.5\n,Total,0.625\nEnd",
     "pandas": ",steps,win_rate\n0,1000000.0,0.5\n1,5000.0,0.125\n2,70.0,\n3,0.0,0\n",
     "units and inf": "steps,win_rate\n(count),(share)\n0,0\n9,inf\n5000,0.125\n1000000,0.5\n",
-    "slips": "alg,steps,win_rate\nmine,0,0\nMine,5000,0.125\nmine.,\uff11000000,0.5\n",
+    "slips": "alg,steps,win_rate\nMine.,0,0\nmine,5000,0.125\nmine,\uff11000000,0.5\n",
     "spaces": "# steps win_rate\n0 0\n5000  0.125\n1000000 0.5\n",
 }
 
@@ -53,6 +53,7 @@ def test_windows_encodings(tmp_path, encoding):
         ("steps,return\n", "no rows"),
         ("step,frames,return\n1,4,0\n2,8,1\n", "which column is x: 'step', 'frames'"),
         ("step,return\n1,0\n11,1\n21,2\n2,5\n12,6\n22,7\n", "starts again on line 5"),
+        ("seed,lr,step,return\n0,,1,0\n0,0.1,2,0\n1,0.2,1,0\n1,0.2,2,0\n", "'lr' tells runs apart"),
         ("step;return\n1;0,5\n2;0.25\n", "mixes decimal points and commas"),
         ("steps,win_rate\n1,0.2\n2,3\n3,0.4\n", "outside 0 to 1"),
     ],
@@ -109,7 +110,7 @@ LAYOUTS = {
         {"a (clip=1)": (1, 0.9), "a (clip=2)": (1, 0.1)},
     ),
     "a setting with one row a run": (
-        "seed,lr,steps,win_rate\n0,0.1,9,0.9\n1,0.2,9,0.1\n",
+        "seed,lr,steps,win_rate\n0,1E-01,9,0.9\n1,0.2,9,0.1\n",
         {"mine (lr=0.1)": (1, 0.9), "mine (lr=0.2)": (1, 0.1)},
     ),
     "a schedule and a flag are no settings": (

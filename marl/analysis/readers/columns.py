@@ -10,6 +10,7 @@ from marl.analysis.metrics import MAIN, UNNAMED, key_of, meaning, spellings
 from marl.analysis.readers.spreadsheet import Sheet
 from marl.analysis.readers.values import names_a_run
 from marl.analysis.runs import UNKNOWN_UNIT, Request
+from marl.analysis.text import as_text
 from marl.common.errors import UserError, unknown
 
 MAX_RUNS = 20_000
@@ -57,6 +58,12 @@ def factorised(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
     """Return the distinct cells, and each row's index [rows] among them."""
     index = {cell: code for code, cell in enumerate(dict.fromkeys(cells.tolist()))}
     return list(index), np.fromiter(map(index.__getitem__, cells.tolist()), int, len(cells))
+
+
+def _tidy(cell: str) -> str:
+    if re.fullmatch(r"\d(\.\d*)?[eE][-+]\d\d?", cell):
+        return as_text(float(cell))
+    return re.sub(r"^\+?0*(\d+)([.,]0*)?$", r"\1", " ".join(cell.split()))
 
 
 @dataclass
@@ -126,9 +133,10 @@ class Columns:
         """A column's distinct names, and each row's. "QMIX", "qmix." and "1.0", "1" are slips."""
         if title not in self._codes:
             cells, codes = factorised(self.sheet.columns[title])
-            first: dict[str, str] = {}
-            cells = [re.sub(r"^\+?0*(\d+)([.,]0*)?$", r"\1", " ".join(c.split())) for c in cells]
-            tidy = [first.setdefault(cell.casefold().rstrip("."), cell) for cell in cells]
+            cells, usual = list(map(_tidy, cells)), dict[str, str]()
+            for index in np.argsort(-np.bincount(codes), kind="stable"):
+                usual.setdefault(cells[index].casefold().rstrip("."), cells[index])
+            tidy = [usual[cell.casefold().rstrip(".")] for cell in cells]
             names, merged = factorised(np.array(tidy, object))
             self._codes[title] = names, merged[codes]
         return self._codes[title]
@@ -245,6 +253,17 @@ class Columns:
         if len(set(cells.tolist())) > 4 * len(runs):  # allowing for slips
             return False
         names, codes = self.coded(title)
-        if self.grouping.moves(codes).any():
-            return False
-        return worded or (len(names) > 1 and (len(cells) > len(runs) or len(names) < len(runs)))
+        if not self.grouping.moves(codes).any():
+            several = len(cells) > len(runs) or len(names) < len(runs)
+            return worded or (len(names) > 1 and several)
+        # A setting with a gap or a slip would otherwise pass for a figure, and pool its runs.
+        found = [{names[code] for code in np.unique(codes[rows])} for rows in runs]
+        steady = [min(values - {""}) for values in found if len(values - {""}) == 1]
+        sparse = not worded and 2 * (cells == "").sum() >= len(cells)
+        if len(set(steady)) > 1 and 2 * len(steady) > len(runs) and not sparse:
+            rows = next(rows for rows, values in zip(runs, found, strict=True) if len(values) > 1)
+            raise UserError(
+                f"{title!r} tells runs apart, yet changes within the one that starts on line "
+                f"{self.sheet.lines[rows[0]]}. Fill it in alike, or give --ignore {self.keys[title]}."
+            )
+        return False

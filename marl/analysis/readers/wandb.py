@@ -15,19 +15,21 @@ from marl.analysis.runs import UNKNOWN_UNIT, Request, Run
 
 
 def is_chart(sheet: Sheet) -> bool:
-    titles = list(sheet.columns)[1:]
-    return all(" - " in title for title in titles) and any(t.endswith("__MIN") for t in titles)
+    bounds = (" - " in title and title.upper().endswith("__MIN") for title in sheet.columns)
+    return any(bounds) and any(" - " not in title for title in sheet.columns)
 
 
 def read_chart(path: Path, sheet: Sheet, request: Request) -> list[Run]:
-    x_title, *titles = sheet.columns
-    unit = x_unit(LOG_CALLS if x_title == "Step" else x_title) or UNKNOWN_UNIT
+    titles = [title for title in sheet.columns if " - " in title]
+    others = [title for title in sheet.columns if " - " not in title]
+    x_title = next(filter(x_unit, others), others[0])
+    unit = x_unit(LOG_CALLS if x_title.title() == "Step" else x_title) or UNKNOWN_UNIT
     x = sheet.numbers(x_title)
     logs: dict[str, dict[str, Series]] = defaultdict(dict)
     averaged = set()
     for title in titles:
         name, _, metric = title.rpartition(" - ")
-        if not metric.endswith(("__MIN", "__MAX")) and not x_unit(metric):
+        if not metric.upper().endswith(("__MIN", "__MAX")) and not x_unit(metric):
             logs[name][metric] = Series(x, sheet.numbers(title))
             low = f"{title}__MIN"
             if (
