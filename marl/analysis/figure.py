@@ -20,8 +20,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from marl.analysis import statistics
+from marl.analysis.caption import caption
 from marl.analysis.grouping import Group, Panel, natural
-from marl.analysis.runs import split
 from marl.analysis.text import X_TITLES, count, printable, with_origin
 from marl.common.errors import UserError
 
@@ -120,11 +120,9 @@ def draw(panels: list[Panel], statistic: str, smooth: int, show_seeds: bool) -> 
             axes.remove()
         if shared:
             _legend(figure, entries[0], styles, width, loc="outside upper center", anchor=None)
-        several = any(len(group.runs) > 1 for panel in panels for group in panel.groups)
-        caption = _caption(statistic, smooth, several, show_seeds, thinned)
         lines = [
             line
-            for text in (caption, *_made_by(panels), *_notes(panels))
+            for text in caption(panels, statistic, smooth, show_seeds, thinned)
             for line in textwrap.wrap(printable(text), int(width * (CHARACTERS_PER_INCH + 2)))
         ]
         figure.supxlabel("\n".join(lines), fontsize=7.5, color="0.3")
@@ -288,40 +286,3 @@ def _legend(
     # Set afterwards, because matplotlib drops entries whose names begin with an underscore.
     for text, entry in zip(legend.get_texts(), entries.values(), strict=True):
         text.set_text("\n".join(_wrapped(entry, width)))
-
-
-def _caption(statistic: str, smooth: int, several: bool, show_seeds: bool, thinned: bool) -> str:
-    centre, interval = statistics.STATISTICS[statistic]
-    parts = [f"Line: {centre} of n seeds. Band: {interval}." if several else "One seed per line."]
-    if several and show_seeds:
-        parts.append("Thin lines: single seeds.")
-    if thinned:
-        parts.append("Dashed: only some of the seeds cover this part.")
-    if smooth > 1:
-        parts.append(f"Smoothed: mean of each seed's last {smooth} evaluations.")
-    return " ".join(parts)
-
-
-def _made_by(panels: list[Panel]) -> Iterator[str]:
-    """Each preset and agent, and the lines that they made."""
-    lines = [(p.task, g.label, g.members[0]) for p in panels for g in p.groups]
-    ours = [line for line in lines if line[2].agent]
-    kinds = split(ours, lambda line: (line[2].preset, line[2].agent))
-    uses = Counter(label for _, label, _ in lines)
-    for (preset, agent), some in kinds.items():
-        names = [
-            label if len(same) == uses[label] else f"{label} on {', '.join(t for t, *_ in same)}"
-            for label, same in split(some, lambda line: line[1]).items()
-        ]
-        which = "" if len(some) == len(lines) else f": {'; '.join(names)}"
-        yield f"Preset {preset}, agent {agent}{which}."
-
-
-def _notes(panels: list[Panel]) -> list[str]:
-    groups = [(panel, group) for panel in panels for group in panel.groups if group.note]
-    notes = [f"For {group.label} on {panel.task}, {group.note}." for panel, group in groups]
-    if len(notes) > 6:
-        notes[5:] = [f"{len(notes) - 5} more lines have unfinished seeds: see the table."]
-    if any(group.left_out for _, group in groups):
-        notes.append("Dotted, ending in a cross: seeds that are left out of their line.")
-    return notes

@@ -145,7 +145,7 @@ def _group(runs: list[Run], metric: str) -> Group:
     left_out = {}
     for run in runs:
         x = curves[run].x if run in curves else None
-        if x is None:
+        if x is None or (run.failed and not x[-1]):
             left_out[run] = "failed at the start"
         elif run.failed:
             left_out[run] = f"failed after {count(x[-1])}"

@@ -9,10 +9,10 @@ from platform import python_version
 from typing import Any
 
 import marl
+from marl.analysis.text import run_title
 from marl.common.files import write_atomic
 from marl.common.formats import FORMAT, check_fields
 from marl.common.revisions import Revisions, continued
-from marl.envs import describe_env
 from marl.runs.budget import SCHEDULES
 from marl.runs.continuing import check_same_code, check_same_run, stored_revisions
 from marl.runs.plan import Plan
@@ -187,7 +187,7 @@ class Recorder:
         if len(history.rows) > self._rows_drawn:
             from marl.analysis.run_plot import draw_run  # matplotlib is slow to import
 
-            title = f"{plan.alg} on {describe_env(plan.env_name)}, seed {plan.run.seed}"
+            title = run_title(self.settings, plan.changed, self.revisions)
             rolling = rolling_mean(history.train_scores)
             image = draw_run(title, history.rows, history.returns, rolling, plan.spec.milestones)
             write_atomic(self.folder.path / "curves.png", image)

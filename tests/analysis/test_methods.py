@@ -172,6 +172,15 @@ def test_another_programs_repeated_seed_counts_again_only_with_other_results(tmp
     assert warned(marl.compare(tmp_path), "seed 7 counts 2 times")
 
 
+def test_another_programs_budgets_are_lines_of_their_own(tmp_path):
+    for seed, budget in enumerate((2_005_000, 2_050_000, 10_050_000)):
+        sacred(tmp_path / str(seed), seed=seed, t_max=budget)
+    assert groups(tmp_path) == {
+        ("smac:3m", "qmix (steps=2M)"): 2,
+        ("smac:3m", "qmix (steps=10M)"): 1,
+    }
+
+
 def test_the_summary_covers_the_most_methods_that_share_two_tasks(tmp_path, reference):
     sweep(tmp_path / "results/reference/more", ["iql", "qplex"])
     for env in "battle:8m", "battle:25m", "battle:MMM":

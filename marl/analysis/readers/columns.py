@@ -264,6 +264,6 @@ class Columns:
             rows = next(rows for rows, values in zip(runs, found, strict=True) if len(values) > 1)
             raise UserError(
                 f"{title!r} tells runs apart, yet changes within the one that starts on line "
-                f"{self.sheet.lines[rows[0]]}. Fill it in alike, or give --ignore {self.keys[title]}."
+                f"{self.sheet.lines[rows[0]]}. Correct it, or give --ignore {self.keys[title]}."
             )
         return False

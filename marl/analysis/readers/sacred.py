@@ -86,6 +86,8 @@ def read_sacred(folder: Path) -> Run:
     end = max(curve.x[-1] for curve in run.curves.values())
     slack = 2 * (number(config.get("test_interval")) or 0)
     budget = number(config.get("t_max"))
+    if budget and 1 <= budget < 1e15:  # to two figures, as 2,005,000 and 2,050,000 both mean 2M
+        run.settings["steps"] = int(budget) - int(budget) % 10 ** max(len(str(int(budget))) - 2, 0)
     if run.status == "completed" or (budget and end >= budget - min(slack, 0.1 * budget)):
         run.complete = True
     elif run.status is not None:
