@@ -225,8 +225,8 @@ def test_every_table_and_figure_names_the_preset_and_agent(tmp_path):
 
 def test_only_a_revision_keeps_a_released_run_from_its_repeat_today(tmp_path):
     released = Path(__file__).parents[1] / "formats/v1/qmix_two_step"
-    today = marl.train(config=released / "config.yaml", seed=5, steps=1, out=tmp_path, quiet=True)
-    found = labels(released, today, ignore=["steps", "schedule_steps"])
+    today = marl.train(config=released / "config.yaml", seed=5, out=tmp_path, quiet=True)
+    found = labels(released, today)
     assert found == ["qmix"] or all(
         re.fullmatch(r"qmix \(learner revision \d+\)", f) for f in found
     )
