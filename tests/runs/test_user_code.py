@@ -89,6 +89,8 @@ def test_all_seeds_of_one_version_share_a_folder_and_a_line():
     Path("toy.py").write_text(TOY.replace("+ 0.0", "+ 1.0"))
     second, third = train(seed=1), train(seed=0)
     assert first.path.parent != second.path.parent == third.path.parent
+    groups = marl.compare("results").to_dict()["groups"]
+    assert sorted(len(group["paths"]) for group in groups) == [1, 2]
     assert train(seed=1, steps=4).path == second.path
 
 
