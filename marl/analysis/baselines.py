@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from marl.analysis.grouping import Panel
-from marl.analysis.identity import file_and_name, normal_name
+from marl.analysis.identity import file_and_name
 from marl.analysis.readers.values import mapping, number
 from marl.analysis.runs import LARGEST
 from marl.analysis.tasks import RETURNS, TEAM_REWARD, changed_options, is_of_the_method
@@ -18,6 +18,7 @@ from marl.analysis.text import as_text, plugin_title
 from marl.common.errors import UserError
 from marl.common.files import read_json
 from marl.common.settings import flattened
+from marl.common.user_code.names import tidy
 
 DEFAULT_LABEL = "baseline"
 
@@ -126,7 +127,7 @@ def place_baselines(
 def _played(baseline: Baseline, panels: list[Panel], rename: Mapping[str, str]) -> list[Panel]:
     """The panels of the evaluation's environment, with its options and revisions if it has them."""
     found = baseline.evaluation
-    env = normal_name(str(found.get("env")))
+    env = tidy(str(found.get("env")))
     env = rename.get(env, env)
     changed = {
         k.removeprefix("env."): v for k, v in flattened(mapping(found.get("changed"))).items()

@@ -21,10 +21,10 @@ def caption(
         parts.append("Dashed: only some of the seeds cover this part.")
     if smooth > 1:
         parts.append(f"Smoothed: mean of each seed's last {smooth} evaluations.")
-    return [" ".join(parts), *_made_by(panels), *_notes(panels)]
+    return [" ".join(parts), *made_by(panels), *_notes(panels)]
 
 
-def _made_by(panels: list[Panel]) -> Iterator[str]:
+def made_by(panels: list[Panel]) -> Iterator[str]:
     """Each preset and agent, and the lines that they made."""
     lines = [(p.task, g.label, g.members[0]) for p in panels for g in p.groups]
     ours = [line for line in lines if line[2].agent]

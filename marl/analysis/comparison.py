@@ -12,10 +12,12 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from marl.analysis import tables
+from marl.analysis.caption import made_by
 from marl.analysis.export import as_marl_eval
 from marl.analysis.grouping import Panel
 from marl.analysis.runs import Skipped
 from marl.analysis.scores import AcrossTasks, across_tasks, score_rows
+from marl.analysis.text import printable
 from marl.common.errors import UserError
 from marl.common.files import check_output, write_output
 
@@ -163,9 +165,12 @@ class Comparison:
         return real | {os.path.join(folder, name) for folder in real for name in inside}
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for table in tables.build_tables(self._by_panel, self._summaries):
+        shown = tables.build_tables(self._by_panel, self._summaries)
+        for table in shown:
             yield Text(table.caption)
-            yield tables.for_terminal(table)
+            yield tables.for_terminal(table, options.max_width)
+        if any(table.width > options.max_width for table in shown):
+            yield from (Text(printable(line)) for line in made_by(self._panels))
 
     def __repr__(self) -> str:
         console = Console(width=120, color_system=None, force_jupyter=False)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from marl.analysis.identity import normal_name
 from marl.analysis.labels import label_methods
 from marl.analysis.metrics import MAIN, UNNAMED
 from marl.analysis.runs import Curve, Run, Skipped, shared_start, split
 from marl.analysis.tasks import RETURNS, rename_envs, sort_into_tasks
 from marl.analysis.text import count, metric_title
 from marl.common.errors import UserError, unknown
+from marl.common.user_code.names import tidy
 
 _TEAM_REWARDS = {"sum": "summed over agents", "mean": "averaged over agents"}
 
@@ -85,8 +85,8 @@ def arrange(
 ) -> tuple[list[Panel], list[Skipped]]:
     """Return the panels in name order, and the runs that lack their panel's metric."""
     _ignore(runs, ignore)
-    rename = {normal_name(old): new for old, new in rename.items()}
-    names = {name for run in runs for name in (run.env, normal_name(run.alg), run.name)}
+    rename = {tidy(old): new for old, new in rename.items()}
+    names = {name for run in runs for name in (run.env, tidy(run.alg), run.name)}
     rename_envs(runs, rename)
     _shorten_folders(runs)
 
@@ -170,7 +170,7 @@ def _name_returns(panels: list[Panel]) -> None:
 def _name_groups(panel: Panel, labels: Mapping[Run, str], rename: Mapping[str, str]) -> None:
     for group in panel.groups:
         run = group.members[0]
-        name = rename.get(run.name, rename.get(normal_name(run.alg), run.name))
+        name = rename.get(run.name, rename.get(tidy(run.alg), run.name))
         group.label = rename.get(labels[run], name + labels[run].removeprefix(run.name))
     if len({group.label for group in panel.groups}) < len(panel.groups):
         raise UserError(

@@ -1,12 +1,12 @@
 """Making runs that mean the same look the same, before they are compared by their settings."""
 
-import posixpath
 from collections import Counter
 from collections.abc import Mapping
 
 from marl.analysis.runs import OWN_FORMAT, Run, split
 from marl.analysis.text import plugin_title
 from marl.common.formats import UNRECORDED
+from marl.common.user_code.names import Name, tidy
 
 _MEANT_WHEN_ABSENT = ("schedule_steps", "stop_at_", "env.map.", "env.kwargs.", "version.")
 
@@ -27,23 +27,16 @@ def harmonise(runs: list[Run]) -> None:
     for run in own:
         for key, value in run.settings.items():
             if key.startswith("env.") and isinstance(value, str):
-                run.settings[key] = normal_name(value)
+                run.settings[key] = tidy(value)
     kinds = split(own, lambda run: (run.env, run.name, run.values(["preset", "agent", "mixer"])))
     for alike in kinds.values():
         _drop_later_keys(alike)
 
 
-def normal_name(name: str) -> str:
-    """`py:./toy.py:Toy` is `py:toy.py:Toy`, and `battle:./map.yaml` is `battle:map.yaml`."""
-    family, _, path = name.partition(":")
-    if family in ("py", "battle") and ("/" in path or "\\" in path):
-        return f"{family}:{posixpath.normpath(path.replace(chr(92), '/'))}"
-    return name
-
-
 def file_and_name(reference: str) -> str:
-    """What two paths to one plug-in share: "toy:Toy"."""
-    return normal_name(reference).removeprefix("py:").rpartition("/")[2].replace(".py:", ":")
+    """What two paths to one plug-in share: "py:toy:Toy"."""
+    name = Name.of(reference)
+    return name.spelt(name.path.name.removesuffix(".py")) if name.path else reference
 
 
 def _one_spelling(runs: list[Run], names: Mapping[Run, str], *kinds: str) -> dict[Run, str]:
@@ -51,15 +44,13 @@ def _one_spelling(runs: list[Run], names: Mapping[Run, str], *kinds: str) -> dic
 
     def identity(run: Run) -> tuple[str, ...]:
         code = [value for key, value in run.revisions.items() if key.startswith(kinds)]
-        if names[run].startswith("py:") and code and UNRECORDED not in code:
+        if Name.of(names[run]).is_code and code and UNRECORDED not in code:
             return file_and_name(names[run]), *code
-        return (normal_name(names[run]),)
+        return (tidy(names[run]),)
 
     spelled: dict[Run, str] = {}
     for same in split((run for run in runs if run in names), identity).values():
-        shortest = min(
-            (normal_name(names[run]) for run in same), key=lambda name: (len(name), name)
-        )
+        shortest = min((tidy(names[run]) for run in same), key=lambda name: (len(name), name))
         spelled |= dict.fromkeys(same, shortest)
     return spelled
 

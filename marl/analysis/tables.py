@@ -20,6 +20,7 @@ from marl.analysis.statistics import STATISTICS, Estimate
 from marl.analysis.text import X_TITLES, count, metric_title, printable, with_origin
 
 Row = dict[str, Any]
+MADE_BY = ["Preset", "Agent"]
 
 _MORE_LATEX = str.maketrans(
     {character: "{" + character + "}" for character in "[]*"}  # \\ would take them as options
@@ -40,6 +41,12 @@ class Table:
         self.caption = printable(self.caption)
         self.header = list(map(printable, self.header))
         self.rows = [list(map(printable, row)) for row in self.rows]
+
+    @property
+    def width(self) -> int:
+        """In a terminal."""
+        columns = zip(self.header, *self.rows, strict=True)
+        return sum(max(map(len, cells)) + 2 for cells in columns)
 
     @property
     def alignment(self) -> list[str]:
@@ -96,7 +103,7 @@ def _score_table(measure: str, tasks: list[list[Row]]) -> Table:
 
 def _made_by(rows: list[Row]) -> list[str]:
     """Other programs' files do not say."""
-    return ["Preset", "Agent"] if any(row["agent"] for row in rows) else []
+    return MADE_BY if any(row["agent"] for row in rows) else []
 
 
 def _figures(row: Row, decimals: int) -> list[str]:
@@ -152,7 +159,14 @@ def _summary_tables(summary: AcrossTasks, scores: list[Row]) -> Iterator[Table]:
         )
 
 
-def for_terminal(table: Table) -> RichTable:
+def for_terminal(table: Table, width: int) -> RichTable:
+    """Where the presets and agents would not fit, they are left to a note under the tables."""
+    if table.width > width:
+        kept = [index for index, title in enumerate(table.header) if title not in MADE_BY]
+        header, *rows = ([row[index] for index in kept] for row in (table.header, *table.rows))
+        table = Table(
+            table.caption, header, rows, table.text_columns - len(table.header) + len(kept)
+        )
     shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for title, side in zip(table.header, table.alignment, strict=True):
         if side == "left":
