@@ -10,6 +10,7 @@ import argparse
 import json
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,9 @@ def main() -> None:
     for name, (patterns, options) in FIGURES.items():
         folders = sorted(folder for pattern in patterns for folder in REFERENCE.glob(pattern))
         comparison = marl.compare(*folders, **options)
-        comparison.save(ROOT / "docs" / "images" / f"reference-{name}.png")
+        with tempfile.TemporaryDirectory() as scratch:  # `save` would not replace a checkout's file
+            comparison.save(figure := Path(scratch, f"reference-{name}.png"))
+            shutil.copy(figure, ROOT / "docs" / "images")
         table += rows(comparison.frame)
     print_table(["Task", "Method", "Last fifth", "Gain"], table)
 

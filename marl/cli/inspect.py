@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from marl.cli.common import JsonOption, print_json, stdout_reserved
-from marl.common.errors import UserError
-from marl.common.files import check_output, write_atomic
+from marl.common.files import check_output, write_output
 
 if TYPE_CHECKING:
     from marl.tools.inspect import Inspection, StateValues
@@ -84,8 +83,4 @@ def _draw(found: "Inspection", title: str, out: Path) -> None:
     image = io.BytesIO()
     figure = draw_values(title, [(s.name, s.tables, s.greedy) for s in found.states])
     figure.savefig(image, format=out.suffix.lower()[1:], dpi=150)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        write_atomic(out, image.getvalue())
-    except OSError as error:
-        raise UserError(f"Cannot write {out}: {error.strerror}.") from None
+    write_output(out, image.getvalue())

@@ -36,7 +36,7 @@ class Board:
         self.shown |= {job.index: job.state for job in changed}
         if self.live is None:
             for job in changed:
-                row = {} if job.state in ("running", "stopped") else _last_evaluation(job)
+                row = _last_evaluation(job) if job.state in ("finished", "done before") else {}
                 result = f", {_scores(row)} at step {int(row['steps']):,}" if row else ""
                 self.console.print(Text(f"{self._name(job)}: {job.state}{result}"), soft_wrap=True)
         elif changed or time.monotonic() > self.due:
@@ -75,7 +75,7 @@ class Board:
                 Text(job.state, _STYLES.get(job.state, "dim")),
                 ProgressBar(job.plan.steps, done, width=10),
                 f"{steps:,}",
-                _scores(row),
+                "" if job.state == "failed" else _scores(row),
             )
         return table
 

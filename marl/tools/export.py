@@ -40,7 +40,7 @@ def export(source: str, out: Path, env: str | None = None) -> Policy:
 def to_onnx(policy: Policy, metadata: dict[str, str]) -> bytes:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime reports to its makers
     onnx, _, runtime = (require(name, "onnx") for name in ("onnx", "onnxscript", "onnxruntime"))
-    teams = torch.export.Dim("teams")
+    teams = torch.export.Dim("teams", max=2**24)  # torch 2.7 needs a bound; the model has none
     exporter = logging.getLogger("torch.onnx")
     level = exporter.level
     exporter.setLevel(logging.ERROR)  # it lists the operators of packages that we do not use
