@@ -12,6 +12,7 @@ from marl.envs import make_env
 from marl.networks.policy import RandomActor
 from marl.runs.planning import Plan
 from marl.store.storage import read_state
+from marl.sweeps import child
 from marl.tools.inspect import inspect_run
 from marl.training.collect import Collector
 from marl.training.history import History, rolling_mean
@@ -152,3 +153,11 @@ def test_repeating_a_finished_run_restores_any_missing_output(tmp_path):
         file.unlink()
         small_run(run)
         assert contents(run) == before, file
+
+
+def test_a_sweep_goes_back_to_a_finished_run_that_lacks_an_output(tmp_path):
+    settings = {"env": "game:two_step", "alg": "vdn", "steps": 1}
+    run = marl.train(settings=settings, out=child.check(settings, tmp_path).out, quiet=True)
+    assert child.check(settings, tmp_path).finished
+    (run.path / "curves.png").unlink()
+    assert not child.check(settings, tmp_path).finished

@@ -13,18 +13,18 @@ from tests.runs.helpers import command
 
 KEY = "not-a-real-key"
 GUARDED = """\
+import os
 from cases import Keyed
 
 class Guarded(Keyed):
-    def __init__(self, api_key, server, fail_after=1e9):
+    def __init__(self, api_key, server, fail_on="nothing"):
         super().__init__()
         if "real" not in api_key or "real" not in server["url"]:
             raise ValueError(f"refused {api_key}")
-        self.api_key, self.left = api_key, fail_after
+        self.api_key, self.fail_on = api_key, fail_on
 
     def step(self, actions):
-        self.left -= 1
-        if self.left < 0:
+        if os.path.exists(self.fail_on):
             raise ConnectionError(f"{self.api_key} has expired")
         return super().step(actions)
 """
@@ -85,9 +85,9 @@ def test_a_run_with_secrets_trains_continues_and_plays_and_stores_none(capsys, m
     "line",
     [
         f"{TRAIN} --set env.api_key={KEY} --set env.server.url=x",
-        f"{TRAIN} {OPTIONS} --set env.fail_after=2000 --set n_envs=1 --steps 9999",
-        f"{TRAIN} {OPTIONS} --set env.fail_after=0",
-        f"check py:guarded.py:Guarded {OPTIONS} --set env.fail_after=0",
+        f"{TRAIN} {OPTIONS} --set env.fail_on=bad/metrics.csv --out bad --steps 8",
+        f"{TRAIN} {OPTIONS} --set env.fail_on=cases.py",
+        f"check py:guarded.py:Guarded {OPTIONS} --set env.fail_on=cases.py",
     ],
 )
 def test_errors_that_quote_a_secret_lose_it(capsys, line):
@@ -96,7 +96,7 @@ def test_errors_that_quote_a_secret_lose_it(capsys, line):
 
 
 def test_a_sweep_logs_and_lists_none(capsys):
-    line = f"sweep {ENV} --alg vdn --seeds 1 --workers 1 --steps 2 {OPTIONS}"
+    line = f"sweep {ENV} --alg vdn --seeds 1 --workers 1 --steps 0.002k {OPTIONS}"
     said = [command(f"{line} --set n_envs=2,-1", capsys), command(line, capsys)]
     assert [code for code, *_ in said] == [2, 0] and KEY not in str(said) and not leaks()
 
@@ -112,7 +112,7 @@ def test_wandb_gets_none_and_hears_of_a_failure(tmp_path, monkeypatch, capsys):
         lambda run, exit_code: (codes.append(exit_code), finish(run, exit_code)),
     )
     try:
-        for more in "--steps 2", "--set env.fail_after=2000 --set n_envs=1 --steps 9999":
+        for more in "--steps 2", "--set env.fail_on=bad/metrics.csv --out bad --steps 8":
             command(f"{TRAIN} {OPTIONS} --set wandb_project=test {more}", capsys)
     finally:
         wandb.teardown()

@@ -6,7 +6,7 @@ import pytest
 
 import marl
 from marl.algorithms import find_recipe
-from marl.common.files import dump_yaml, parse_yaml
+from marl.common.files import dump_yaml, parse_yaml, read_yaml
 from marl.runs.planning import plan_run
 from marl.runs.pymarl_settings import COUNTERPARTS
 from marl.sweeps.grid import read_sweep
@@ -78,11 +78,10 @@ def test_any_other_count_is_refused(text, capsys):
         assert code == 2 and "steps" in error
 
 
-def test_the_commands_take_short_counts(capsys):
+def test_the_command_takes_short_counts(capsys):
     ask = "--env game:two_step --alg vdn --steps 0.1k --set eval_every=1e2"
     assert command(f"train {ask}", capsys)[0] == 0
-    code, listed, _ = command(f"sweep {ask} --seeds 1 --list", capsys)
-    assert code == 0 and "finished" in listed
+    assert read_yaml(next(Path().rglob("config.yaml")))["steps"] == 100
 
 
 def test_a_pymarl_key_names_its_true_counterpart():
