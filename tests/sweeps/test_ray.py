@@ -77,7 +77,9 @@ def test_losing_a_node_mid_run_changes_no_curve(cluster, tmp_path, monkeypatch):
     write_mixer(tmp_path / "code", STALL)
     grid = {"env": "game:rendezvous", "alg": "py:code/mixer.py:Sum", "seeds": 2, "steps": 4000}
     grid |= {"settings": {"eval_every": 500, "checkpoint_seconds": 0, "n_envs": 4}, "quiet": True}
-    marl.sweep(**grid, out="local", workers=1)
+    for seed in 0, 1:
+        alone = {key: value for key, value in grid.items() if key != "seeds"}
+        marl.train(**alone, seed=seed, out=f"alone/seed-{seed}")
 
     marker = tmp_path / "stalled"
     with monkeypatch.context() as patch:
@@ -111,7 +113,7 @@ def test_losing_a_node_mid_run_changes_no_curve(cluster, tmp_path, monkeypatch):
     assert "Continuing from step 0" not in logs
     for folder in folders:
         assert record(folder)["status"] == "finished"
-        assert_same_run(folder, tmp_path / "local" / folder.relative_to(tmp_path / "ray"))
+        assert_same_run(folder, tmp_path / "alone" / folder.name)
 
 
 def test_the_runs_of_a_killed_sweep_are_saved(cluster, tmp_path):
