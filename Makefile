@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet -c constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-oldest lint bench
 
 demo: .venv/core.stamp
 	$(BIN)/marl train --env battle:3m --alg qmix --stop-at-win-rate 0.95 --out results/demo
@@ -11,6 +11,16 @@ demo: .venv/core.stamp
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# Each lower bound in setup.cfg, exactly. It downloads a second torch, so CI leaves it out.
+OLDEST = $(shell sed -n '/^install_requires/,/^$$/s/>=/==/p' setup.cfg)
+TESTS ?= tests/common tests/analysis tests/tools tests/cli tests/formats/test_stored_runs.py \
+	tests/envs/outside/test_own_environment.py tests/sweeps/test_cards.py \
+	tests/sweeps/test_local.py::test_from_a_script_without_a_main_guard
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/pip install --quiet $(OLDEST) pytest hypothesis lbforaging -e ".[onnx]"
+	.venv-oldest/bin/pytest -q $(TESTS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
