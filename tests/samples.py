@@ -17,7 +17,7 @@ SPEC = EnvSpec(
     actions=ActionSpec(choices=(5,)),
     horizon=9,
     roles=(1, 0, 1),
-    targets=TargetLayout(start=1, count=2, width=4, first_action=3),
+    entities=TargetLayout(start=1, count=2, width=4, first_action=3).groups(3, obs_dim=11),
 )
 LENGTHS = (7, 1, 4, 9, 2, 6)
 
@@ -76,6 +76,10 @@ def learner(alg="qmix", spec=SPEC, **settings):
     recipe = find_recipe(alg)
     config = recipe.config(**{"hidden": 16} | settings)
     return recipe.build(config, Task(spec), torch.device("cpu"))
+
+
+def total_loss(algorithm, batch):
+    return sum(algorithm.losses(batch).values())
 
 
 def perturb(module, scale=0.1):

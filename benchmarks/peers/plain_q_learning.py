@@ -9,6 +9,16 @@ from torch.nn.functional import one_hot
 from marl.networks.mixers.base import MixerContext
 
 
+def step(network, obs, previous, memory):
+    """PyMARL's network is one tower, which is called directly so that no wrapper is timed."""
+    agent = network.standard
+    if len(agent.towers) > 1 or agent.sorted_by or not network.memory_dim or network.scaling:
+        return network.step(obs, previous, memory)
+    inputs, (tower,) = agent.tower_inputs(obs, previous).flatten(0, 1), agent.towers
+    state = tower.gru.step(tower.encode(inputs), memory.flatten(0, 1))
+    return tower.decode(state, inputs).view(*obs.shape[:2], -1), state.view(memory.shape)
+
+
 def unroll(network, obs, actions):
     """Return utilities [B, T + 1, N, A], one step at a time."""
     n_actions = network.spec.n_actions
@@ -16,7 +26,7 @@ def unroll(network, obs, actions):
     previous = obs.new_zeros(len(obs), obs.shape[2], n_actions)
     utilities = []
     for t in range(obs.shape[1]):
-        q, memory = network.step(obs[:, t], previous, memory)
+        q, memory = step(network, obs[:, t], previous, memory)
         utilities.append(q)
         if t < actions.shape[1]:
             previous = one_hot(actions[:, t], n_actions).float()

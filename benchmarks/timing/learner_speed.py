@@ -14,7 +14,7 @@ import marl
 from benchmarks.peers.plain_q_learning import plain_loss
 from marl.algorithms.base import Progress
 from marl.data.replay import Replay
-from marl.networks.policy import RandomActor
+from marl.networks.actors import RandomActor
 from marl.runs.planning import plan_run
 from marl.training.collect import Collector
 from marl.training.runner import Runner
@@ -58,7 +58,7 @@ def compare_update(player: Runner, skip_dead: bool) -> dict[str, float]:
         optimiser.step()
 
     def our_update() -> None:
-        ours.update(ours.replay.sample_episodes(rng, BATCH), progress)
+        ours.update(ours.replay.sample_episodes(rng, BATCH))
 
     left, right = torch.randn(2, 1024, 1024)
     # Torch and NumPy bring different matrix libraries, and the peak is the faster one's.

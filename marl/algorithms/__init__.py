@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from marl.common.errors import unknown
 
 if TYPE_CHECKING:
-    from marl.algorithms.base import Recipe
+    from marl.algorithms.recipe import Recipe
 
 ALGORITHMS = {
     "iql": "marl.algorithms.q_learning.recipes",

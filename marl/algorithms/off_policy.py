@@ -10,7 +10,9 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from marl.algorithms.base import Algorithm, AlgorithmConfig, Progress, mean_metrics
+from marl.algorithms.base import Algorithm, AlgorithmConfig, mean_metrics
+from marl.algorithms.presets import OFF_POLICY
+from marl.algorithms.return_size import ReturnSize
 from marl.common.errors import UserError
 from marl.common.spec import Goals, Task
 from marl.data.batch import Batch
@@ -29,11 +31,13 @@ class OffPolicyConfig(AlgorithmConfig):
     buffer_steps: int | None = Field(None, gt=0, description="A further limit, in steps.")
     warmup_episodes: int = Field(32, ge=0, description="Episodes played before updates begin.")
     warmup_steps: int = Field(0, ge=0, description="Steps played before updates begin.")
-    updates_per_episode: float = Field(1.0, ge=0, description="Updates earned by an episode.")
-    updates_per_step: float = Field(0.0, ge=0, description="Further updates earned by a step.")
+    updates_per_episode: float = Field(
+        1.0, ge=0, description="Gradient updates per collected episode (the replay ratio)."
+    )
+    updates_per_step: float = Field(0.0, ge=0, description="Further updates per collected step.")
     reward_scale: float = Field(1.0, gt=0, description="Multiplies rewards for learning only.")
     normalise_rewards: bool = Field(
-        False, description="Also divide them by the largest discounted return seen so far."
+        False, description="Also divide them by the size of recent returns, outliers aside."
     )
     her: int = Field(0, ge=0, le=64, description="Hindsight copies stored with each episode.")
     her_strategy: Strategy = Field(
@@ -53,14 +57,13 @@ class OffPolicyConfig(AlgorithmConfig):
 
 @dataclass
 class Tally:
-    """Counts that drive the schedule. Episodes earn updates once the warm-up is over."""
+    """Counts that drive the schedule. Only play after the warm-up makes updates due."""
 
     episodes: int = 0
     steps: int = 0
-    earning_episodes: int = 0
-    earning_steps: int = 0
+    episodes_after_warmup: int = 0
+    steps_after_warmup: int = 0
     updates: int = 0
-    largest_return: float = 0.0
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -70,9 +73,10 @@ class Tally:
 
 
 class OffPolicy(Algorithm):
-    """Subclasses supply `update`, `explorer`, `policy` and their own `parts`."""
+    """Learns from replay. A subclass supplies `explore` and `update`."""
 
     config: OffPolicyConfig
+    presets = OFF_POLICY
     replay: Replay
 
     def __init__(self, config: OffPolicyConfig, task: Task, device: torch.device) -> None:
@@ -87,75 +91,102 @@ class OffPolicy(Algorithm):
             raise UserError("her_strategy=resample needs a task that can draw goals: Goals.sample.")
         stored = replace(task, codec=None) if config.her else task  # snapshots hold the old goal
         self.replay = Replay(stored, config.buffer_episodes, config.buffer_steps, device)
-        self.tally = Tally()
+        self.tally, self.return_size = Tally(), ReturnSize(1 + config.her)
 
     @abstractmethod
-    def update(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
+    def update(self, batch: Batch) -> Mapping[str, Tensor]:
         """Take one gradient step. `tally.updates` already counts it, and rewards are scaled."""
 
     def annotate(self, episodes: Episodes) -> dict[str, np.ndarray]:
-        """Return arrays [B, T, ...] to store with episodes. They reappear in `Batch.extra`."""
+        """Return arrays [B, T, ...] to store with episodes. They reappear in `Batch.extra`.
+
+        One named "returns" is scaled as rewards are.
+        """
         return {}
 
-    def returns_to_come(self, episodes: Episodes) -> np.ndarray:
-        """The discounted return from each step, [B, T, ...], of the rewards that are learnt."""
-        return discounted_returns(episodes.reward, episodes.valid, self.config.gamma)
+    def returns_to_go(self, episodes: Episodes, beyond: np.ndarray | None = None) -> np.ndarray:
+        """The discounted return from each step, [B, T, K], of the rewards that are learnt."""
+        reward = episodes.agent_rewards if self.own_rewards else episodes.reward[..., None]
+        assert reward is not None
+        return discounted_returns(reward, episodes.valid, self.config.gamma, beyond)
+
+    @property
+    def own_rewards(self) -> bool:
+        """Whether each agent learns from its own reward."""
+        return self.spec.own_rewards
 
     @property
     def reward_factor(self) -> float:
         """What rewards are multiplied by for learning."""
-        return self.config.reward_scale / (self.tally.largest_return or 1.0)
+        return self.config.reward_scale / (self.return_size.in_use or 1.0)
 
-    def learn(
-        self, episodes: Episodes, progress: Progress, rng: np.random.Generator
-    ) -> dict[str, float]:
-        self._store(self.with_endings(episodes), rng)
-        owed = self._earn(episodes.lengths)
+    def rescale_values(self, ratio: float) -> bool:
+        """Multiply every learned value by `ratio`, as PopArt does (van Hasselt et al., 2016).
+
+        Where that cannot be done, return false: rewards then keep their scale.
+        """
+        return False
+
+    @property
+    def revisions(self) -> dict[str, str]:
+        return {"learner": "2"} if self.config.normalise_rewards else super().revisions
+
+    def learn(self, episodes: Episodes) -> dict[str, float]:
+        self._store(self.with_endings(episodes))
         metrics = []
-        for _ in range(owed):
+        for _ in range(self._updates_due(episodes.lengths)):
             self.tally.updates += 1
-            metrics.append(self.update(self._sample(rng), progress))
+            metrics.append(self.with_logged(self.update(self._scaled(self.draw()))))
         return mean_metrics(metrics)
 
+    def draw(self) -> Batch:
+        """Draw one update's batch from replay."""
+        count, window = self.config.batch_size, self.config.window
+        if window is None:
+            return self.replay.sample_episodes(self.rng, count, self.static)
+        return self.replay.sample_windows(self.rng, count, window, self.static, overhang=True)
+
     def parts(self) -> dict[str, Any]:
-        return {"tally": self.tally}
+        return {"tally": self.tally, "return_size": self.return_size} | super().parts()
 
     def replay_bytes(self, steps: int) -> int:
         return self.replay.most_bytes(steps * (1 + self.config.her))
 
-    def _store(self, episodes: Episodes, rng: np.random.Generator) -> None:
+    def _store(self, episodes: Episodes) -> None:
         config, parts = self.config, [episodes]
         if config.her:
-            copies = relabel(episodes, self.task, config.her, config.her_strategy, rng)
+            copies = relabel(episodes, self.task, config.her, config.her_strategy, self.rng)
             parts += [] if copies is None else [copies]
+        if config.normalise_rewards:
+            self._follow_returns(parts)
         for part in parts:
             self.replay.add(part, self.annotate(part))
-            if config.normalise_rewards:
-                largest = np.abs(self.returns_to_come(part)).max()
-                self.tally.largest_return = max(self.tally.largest_return, float(largest))
 
-    def _earn(self, lengths: np.ndarray) -> int:
-        """Return the updates due. Counting by the episode makes `n_envs` irrelevant."""
+    def _follow_returns(self, parts: list[Episodes]) -> None:
+        size, was_settled = self.return_size, self.return_size.settled
+        for part in parts:
+            size.add(self.returns_to_go(part))
+        if not (self.tally.updates and size.in_use):  # no value depends on the scale yet
+            size.in_use = size.measured()
+        elif size.has_moved():
+            rescaled = self.rescale_values(size.in_use / size.measured())
+            size.in_use = size.measured() if rescaled or not was_settled else size.in_use
+
+    def _updates_due(self, lengths: np.ndarray) -> int:
+        """Counting by the episode makes `n_envs` irrelevant."""
         config, tally = self.config, self.tally
         for length in lengths.tolist():
             if tally.episodes >= config.warmup_episodes and tally.steps >= config.warmup_steps:
-                tally.earning_episodes += 1
-                tally.earning_steps += length
+                tally.episodes_after_warmup += 1
+                tally.steps_after_warmup += length
             tally.episodes += 1
             tally.steps += length
-        earned = tally.earning_episodes * config.updates_per_episode
-        earned += tally.earning_steps * config.updates_per_step
-        return int(earned + 1e-9) - tally.updates
+        due = tally.episodes_after_warmup * config.updates_per_episode
+        due += tally.steps_after_warmup * config.updates_per_step
+        return int(due + 1e-9) - tally.updates
 
-    def draw(self, rng: np.random.Generator) -> Batch:
-        """Draw one update's batch from replay."""
-        if self.config.window is None:
-            return self.replay.sample_episodes(rng, self.config.batch_size)
-        return self.replay.sample_windows(rng, self.config.batch_size, self.config.window)
-
-    def _sample(self, rng: np.random.Generator) -> Batch:
-        batch = self.draw(rng)
-        batch.reward *= self.reward_factor
-        if batch.agent_rewards is not None:
-            batch.agent_rewards *= self.reward_factor
+    def _scaled(self, batch: Batch) -> Batch:
+        for rewards in (batch.reward, batch.agent_rewards, batch.extra.get("returns")):
+            if rewards is not None:
+                rewards *= self.reward_factor
         return batch

@@ -9,6 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from marl.common import format_1_learners as learners
 from marl.common.errors import UserError
 
 FORMAT = 2
@@ -30,7 +31,7 @@ Section = Literal[
     "trajectory",
 ]
 Trained = Mapping[str, Mapping[str, tuple[int, ...]]]
-"""For each optimiser in `Algorithm.parts()`, the names and shapes of its parameters, in order."""
+"""For each optimiser in `Algorithm.parts()`, the names and shapes of its parameters."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,15 @@ def _state_revisions(content: Tree, file: Stored) -> None:
     content.setdefault("revisions", _first_revisions(file.env, file.settings.get("alg", "")))
 
 
+def _learner_state(state: Tree, file: Stored) -> None:
+    learners.upgrade_best(state["best"], file.settings)
+    learners.upgrade_algorithm(state["algorithm"], file.settings, file.trained)
+
+
+def _policy_weights(policy: Tree, file: Stored) -> None:
+    policy["weights"] = learners.under_agent(_tree(policy, "weights"))
+
+
 # To add a setting, option, spec field or piece of state, add a line such as one of these:
 #   Added("settings", "priority", 0.0, beside="buffer_episodes"),  every learner with replay
 #   Added("settings", "dropout", 0.0, beside="hidden"),  of the network, so policies get it too
@@ -128,13 +138,21 @@ def _state_revisions(content: Tree, file: Stored) -> None:
 #   Renamed("state", "algorithm.tally.steps", "algorithm.tally.transitions"),
 _TO_FORMAT_2: list[Change] = [
     # Settings
+    Added("settings", "agent", None, beside="hidden"),
+    Added("settings", "static", False, beside="n_envs"),
+    Added("settings", "cuda_graphs", True, beside="n_envs"),
+    Added("settings", "simulate_on", "device", beside="n_envs"),
     # Options
     # Specs
+    Rewritten("spec", lambda spec, _: learners.entities_from_targets(spec)),
+    Added("spec", "own_rewards", False),
     # Checkpoints and replay
+    Rewritten("state", _learner_state),
     Rewritten("checkpoint", _state_revisions),
     # Records, policies and trajectories
     Rewritten("record", _record_revisions),
     Rewritten("policy", _state_revisions),
+    Rewritten("policy", _policy_weights),
 ]
 
 STEPS: dict[int, list[Change]] = {1: _TO_FORMAT_2}

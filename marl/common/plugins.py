@@ -2,14 +2,17 @@
 
 import hashlib
 import importlib.util
+import inspect
 import sys
 import traceback
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, get_type_hints
 
 from marl.common.errors import UserError, unknown
+from marl.common.settings import Config
 
 RELOCATED: dict[str, str] = {}
 """On a cluster's node: where the copy of each plug-in file lies, by the name that users gave."""
@@ -86,3 +89,22 @@ def _load_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def config_argument(plugin: type) -> type[Config] | None:
+    """The class that annotates a plug-in's argument `config`, or None if it has none."""
+    constructor = plugin.__init__  # type: ignore[misc]
+    parameter = inspect.signature(constructor).parameters.get("config")
+    if parameter is None:
+        return None
+    found = parameter.annotation
+    if isinstance(found, str):
+        found = None
+        with suppress(NameError):
+            found = get_type_hints(constructor)["config"]
+    if not (isinstance(found, type) and issubclass(found, Config)):
+        raise UserError(
+            f"Annotate the argument config of {plugin.__name__} with a class that extends "
+            "marl.Config. Without settings, use marl.Config itself."
+        )
+    return found

@@ -54,8 +54,30 @@ class ActionSpec:
 
 
 @dataclass(frozen=True)
+class EntityGroup:
+    """Rows of an observation that each describe one thing of a kind, such as an enemy.
+
+    Row j is `obs[start + j * width :][:width]`, and action `first_action + j` aims at it. A row of
+    zeros is out of sight.
+    """
+
+    name: str
+    start: int
+    count: int
+    width: int
+    first_action: int | None = None
+
+    @property
+    def end(self) -> int:
+        return self.start + self.count * self.width
+
+
+BATTLE_GROUPS = ("move", "enemies", "allies", "own")
+
+
+@dataclass(frozen=True)
 class TargetLayout:
-    """Observation rows that each belong to one action, as enemies do to attacks.
+    """A battle's entities as the plain numbers that compiled code takes.
 
     Row j is `obs[start + j * width :][:width]` and belongs to action `first_action + j`.
     A row's second entry is the unit's distance, and is zero when it is out of sight.
@@ -69,6 +91,12 @@ class TargetLayout:
     """If positive, rows of this width for the other agents follow, in their order."""
     healer_flag: int = -1
     """The entry, if any, that is set for agents whose action j aims at agent j instead."""
+
+    def groups(self, n_agents: int, obs_dim: int) -> tuple[EntityGroup, ...]:
+        enemies = EntityGroup("enemies", self.start, self.count, self.width, self.first_action)
+        allies = EntityGroup("allies", enemies.end, n_agents - 1, self.teammate_width)
+        own = EntityGroup("own", allies.end, 1, obs_dim - allies.end)
+        return EntityGroup("move", 0, 1, self.start), enemies, allies, own
 
 
 @dataclass(frozen=True)
@@ -96,11 +124,26 @@ class EnvSpec:
     unit_dim: int = 0
     """If positive, the first N * unit_dim state entries describe the agents, in order."""
     goal_dim: int = 0
-    targets: TargetLayout | None = None
+    entities: tuple[EntityGroup, ...] = ()
+    healer_flag: int = -1
+    """The observation's entry, if any, that marks agents who aim at agent j in place of enemy j."""
+    own_rewards: bool = False
+    """Each agent must learn from its `agent_rewards`. The team's, their mean, is only reported."""
 
     @property
     def n_actions(self) -> int:
         return self.actions.width
+
+    @property
+    def targets(self) -> TargetLayout | None:
+        """The layout of a battle's observations, and None for any other task."""
+        if tuple(group.name for group in self.entities) != BATTLE_GROUPS:
+            return None
+        _, enemies, allies, _ = self.entities
+        if enemies.first_action is None:
+            return None
+        rows = (enemies.start, enemies.count, enemies.width)
+        return TargetLayout(*rows, enemies.first_action, allies.width, self.healer_flag)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -109,9 +152,8 @@ class EnvSpec:
     def from_dict(cls, values: Mapping[str, Any]) -> "EnvSpec":
         """The inverse of `to_dict`, also through JSON."""
         fields = _with_tuples(values)
-        for name, kind in ("actions", ActionSpec), ("targets", TargetLayout):
-            if fields.get(name) is not None:
-                fields[name] = kind(**_with_tuples(fields[name]))
+        fields["actions"] = ActionSpec(**_with_tuples(fields["actions"]))
+        fields["entities"] = tuple(EntityGroup(**group) for group in fields["entities"])
         return cls(**fields)
 
 
@@ -164,7 +206,7 @@ class Codec(Protocol):
     def snapshot_bytes(self) -> int:
         """Size of one snapshot."""
 
-    def decode(self, snapshots: np.ndarray) -> tuple[np.ndarray, ...]:
+    def decode(self, snapshots: Any) -> tuple[Any, ...]:
         """Return new arrays obs [F, N, O], state [F, S], avail and alive for snapshots [F, K]."""
 
 
@@ -200,3 +242,5 @@ class Task:
     spec: EnvSpec
     codec: Codec | None = None
     goals: Goals | None = None
+    resident: bool = False
+    """The codec takes and returns tensors, on the run's device."""

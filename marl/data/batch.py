@@ -1,7 +1,8 @@
-"""What a loss is computed on: sequences of frames laid end to end, without padding."""
+"""What a loss is computed on: sequences of frames laid end to end."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,54 @@ import torch
 from torch import Tensor
 
 from marl.common.spec import ActionSpec, Task
-from marl.data.episodes import Episodes
+from marl.data.episodes import Array, Episodes
 
-Columns = dict[str, np.ndarray]
-"""Arrays with one row per frame. A sequence's last frame has zeros for the missing step."""
+Columns = dict[str, Tensor]
+"""Tensors with one row per frame. A sequence's last frame has zeros for the missing step."""
 
 EXTRA = "extra_"
+_FRAME_COLUMNS = ("obs", "state", "avail", "alive", "snapshot")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a column: listed in a packed batch, and masked in a static one."""
+
+    index: Tensor | None = None
+    mask: Tensor | None = None
+
+    def pick(self, values: Tensor) -> Tensor:
+        """Take the rows from values [F, ...]. A static batch keeps the others too."""
+        return values if self.index is None else values.index_select(0, self.index)
+
+    def place(self, picked: Tensor, length: int) -> Tensor:
+        """The inverse of `pick`, with zeros in the other rows."""
+        if self.index is None:
+            return self.finite(picked)
+        return picked.new_zeros(length, *picked.shape[1:]).index_copy(0, self.index, picked)
+
+    def finite(self, picked: Tensor) -> Tensor:
+        """Zero whatever `pick` has kept of the other rows."""
+        if self.mask is None:
+            return picked
+        return picked.where(self.mask.view(-1, *[1] * (picked.ndim - 1)), 0.0)
+
+    def mean(self, picked: Tensor) -> Tensor:
+        """Average what `pick` gave over the rows, and over any further axes."""
+        if self.mask is None:
+            return picked.mean()
+        return self.finite(picked).sum() / (self.mask.sum().clamp(min=1) * picked[0].numel())
 
 
 @dataclass
 class Batch:
-    """B sequences, each a whole episode or a window of one: F = sum(lengths + 1) frames.
+    """B sequences, each a whole episode or a window of one, in F rows.
 
     Row f holds a frame and the step taken from it, which leads to row f + 1. No step is taken
     from a sequence's last frame: there `is_step` is false, and action and reward are zero.
+
+    A packed batch has no other rows. A static one repeats each last frame, with nobody alive, up
+    to one length for all, so that a captured CUDA graph can take one batch after another.
     """
 
     obs: Tensor  # [F, N, O], float32 even for images
@@ -38,42 +73,103 @@ class Batch:
     first: Tensor  # int64 [B], the row at which each sequence starts
     last: Tensor  # int64 [B], the row of each sequence's last frame
     extra: dict[str, Tensor]  # each [F, ...], whatever the algorithm stored with its episodes
-    # Host copies, so that laying out an unroll never waits for a GPU.
-    lengths: np.ndarray  # [B], in steps
-    host_alive: np.ndarray  # [F, N]
+    lengths: np.ndarray
+    """Steps in each sequence, [B], on the host. A captured graph would freeze them."""
+    padded_to: int = 0
+    """In a static batch, every sequence has this many rows and one more."""
     cache: dict[Any, Any] = field(default_factory=dict)
     """Work that the online and target networks share."""
 
     @property
-    def n_steps(self) -> int:
-        return int(self.lengths.sum())
+    def n_steps(self) -> Tensor:
+        return self.is_step.sum()
 
     @property
     def longest(self) -> int:
-        return int(self.lengths.max())
+        """No sequence has more steps."""
+        return self.padded_to or int(self.lengths.max())
 
     @property
     def continues(self) -> Tensor:
         """bool [F]: another step of the same sequence follows this one."""
         return self.is_step & following(self.is_step)
 
+    @property
+    def host_alive(self) -> np.ndarray:
+        """`alive`, for which a GPU is waited for once."""
+        if "host_alive" not in self.cache:
+            self.cache["host_alive"] = self.alive.cpu().numpy()
+        return self.cache["host_alive"]
+
     def step_rows(self) -> Tensor:
-        """int64 [T]: the rows where `is_step`. A boolean index would wait for a GPU."""
-        return to_tensor(np.flatnonzero(_is_step(self.lengths)), self.obs.device)
+        """int64 [T]: the rows where `is_step`. Their number differs from batch to batch."""
+        return to_tensor(np.flatnonzero(self._host_is_step()), self.obs.device)
 
     def decision_rows(self) -> Tensor:
         """int64 [R]: the steps of living agents, as rows of the flattened [F * N] axis."""
-        decides = self.host_alive & _is_step(self.lengths)[:, None]
+        decides = self.host_alive & self._host_is_step()[:, None]
         return to_tensor(np.flatnonzero(decides), self.obs.device)
+
+    def steps(self) -> Rows:
+        """`step_rows` in a form that can be captured."""
+        return Rows(mask=self.is_step) if self.padded_to else self._listed("step_rows")
+
+    def decisions(self) -> Rows:
+        """`decision_rows` in a form that can be captured."""
+        if self.padded_to:
+            return Rows(mask=(self.alive & self.is_step[:, None]).flatten())
+        return self._listed("decision_rows")
 
     def discount(self, gamma: float) -> Tensor:
         """[F]: gamma where a value lies beyond the step, and zero elsewhere."""
         return gamma * (self.is_step & ~self.terminated)
 
-    def mean(self, values: Tensor) -> Tensor:
-        """Average values [F, ...] over steps, and over any further axes."""
+    def mean(self, values: Tensor, where: Tensor | None = None) -> Tensor:
+        """Average values [F, ...] over steps, and over any further axes.
+
+        With `where`, such as `alive`, only over the entries at which that is true.
+        """
+        if where is not None:
+            counted = where & self.is_step.view(-1, *[1] * (where.ndim - 1))
+            counted = counted.view(*where.shape, *[1] * (values.ndim - where.ndim)).expand_as(
+                values
+            )
+            return values.where(counted, 0.0).sum() / counted.sum().clamp(min=1)
         per_frame = values.flatten(1).mean(dim=1) if values.ndim > 1 else values
         return per_frame.where(self.is_step, 0.0).sum() / self.n_steps
+
+    def unpack(self, values: Tensor) -> Tensor:
+        """Lay values [F, ...] out as [B, T + 1, ...]. Each sequence's last frame is repeated."""
+        if self.padded_to:
+            return values.unflatten(0, (len(self.lengths), -1))
+        time = torch.arange(self.longest + 1, device=values.device)
+        rows = (self.first[:, None] + time).minimum(self.last[:, None])
+        return values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+    def pack(self, values: Tensor) -> Tensor:
+        """The inverse of `unpack`."""
+        if self.padded_to:
+            return values.flatten(0, 1)
+        rows = np.flatnonzero(np.arange(self.longest + 1) <= self.lengths[:, None])
+        return values.flatten(0, 1).index_select(0, to_tensor(rows, values.device))
+
+    def tensors(self) -> list[Tensor]:
+        return [v for v in (*vars(self).values(), *self.extra.values()) if isinstance(v, Tensor)]
+
+    def clone(self) -> "Batch":
+        own = {f.name: getattr(self, f.name) for f in fields(self)}
+        copies: dict[str, Any] = {k: v.clone() for k, v in own.items() if isinstance(v, Tensor)}
+        extra = {name: values.clone() for name, values in self.extra.items()}
+        return replace(self, **copies, extra=extra, cache={})
+
+    def _host_is_step(self) -> np.ndarray:
+        time, ends, _ = _layout(self.lengths, self.padded_to)
+        return time < ends
+
+    def _listed(self, name: str) -> Rows:
+        if name not in self.cache:
+            self.cache[name] = Rows(index=getattr(self, name)())
+        return self.cache[name]
 
     @classmethod
     def from_episodes(
@@ -82,92 +178,123 @@ class Batch:
         task: Task,
         device: torch.device | str = "cpu",
         extra: Mapping[str, np.ndarray] | None = None,
+        static: bool = False,
     ) -> "Batch":
-        """Drop the padding. `extra` holds further arrays [B, T, ...]."""
-        columns = to_columns(episodes, task, extra)
-        return cls.from_columns(columns, episodes.lengths, task, device)
+        """Take whole episodes. `extra` holds further arrays [B, T, ...]."""
+        columns, lengths = to_columns(episodes, task, device, extra), episodes.lengths
+        starts = np.cumsum(lengths + 1) - lengths - 1
+        return cls.gather(columns, starts, lengths, task, static_length(lengths) * static)
 
     @classmethod
-    def from_columns(
-        cls, columns: Columns, lengths: np.ndarray, task: Task, device: torch.device | str
+    def gather(
+        cls,
+        columns: Columns,
+        starts: np.ndarray,
+        lengths: np.ndarray,
+        task: Task,
+        padded_to: int = 0,
+        offsets: np.ndarray | None = None,
     ) -> "Batch":
-        """Build a batch from what `to_columns` returns.
+        """Copy sequences of `lengths` [B] steps, from rows `starts` [B] of `to_columns`' result.
 
-        Windows that start inside an episode come with `lead_in`, the actions [B, N, ...] before
-        them, and `has_lead_in` [B].
+        `offsets` [B] say how far into its episode each one starts.
         """
-        if task.codec is not None:
-            obs, state, avail, alive = task.codec.decode(columns["snapshot"])
-        else:
-            obs, avail, alive = columns["obs"], columns["avail"], columns["alive"]
-            state = obs.reshape(len(obs), -1) if task.spec.state_is_obs else columns["state"]
+        time, ends, widths = _layout(lengths, padded_to)
+        rows = np.repeat(starts, widths) + np.minimum(time, ends)
+        is_step, first = time < ends, np.cumsum(widths) - widths
+        has_previous = (time + (0 if offsets is None else np.repeat(offsets, widths))) > 0
+        blank = len(columns["reward"]) - 1  # a last frame, whose step is all zeros
 
         def tensor(array: np.ndarray) -> Tensor:
-            return to_tensor(array, device)
+            return to_tensor(array, columns["reward"].device)
 
-        last = np.cumsum(lengths + 1) - 1
-        first, is_step = last - lengths, _is_step(lengths)
-        previous, has_previous = np.roll(columns["actions"], 1, axis=0), np.roll(is_step, 1)
-        if "lead_in" in columns:
-            previous[first], has_previous[first] = columns["lead_in"], columns["has_lead_in"]
-        encoded = encode_actions(tensor(previous), task.spec.actions)
-        own_rewards = columns.get("agent_rewards")
+        frames, steps = tensor(rows), tensor(np.where(is_step, rows, blank))
+        picked = {
+            name: column.index_select(0, frames if name in _FRAME_COLUMNS else steps)
+            for name, column in columns.items()
+        }
+        if task.codec is None:
+            obs, avail, alive = picked["obs"], picked["avail"], picked["alive"]
+            state = obs.flatten(1) if task.spec.state_is_obs else picked["state"]
+        elif task.resident:
+            obs, state, avail, alive = task.codec.decode(picked["snapshot"])
+        else:
+            obs, state, avail, alive = map(tensor, task.codec.decode(picked["snapshot"].numpy()))
+        previous = columns["actions"].index_select(0, tensor(np.maximum(rows - 1, 0)))
+        encoded = encode_actions(previous, task.spec.actions)
         return cls(
-            obs=tensor(obs).float(),
-            state=tensor(state).float(),
-            avail=tensor(avail),
-            alive=tensor(alive),
-            actions=tensor(columns["actions"]).to(
+            obs=obs.float(),
+            state=state.float(),
+            avail=avail,
+            alive=alive & tensor(time <= ends)[:, None] if padded_to else alive,
+            actions=picked["actions"].to(
                 torch.float32 if task.spec.actions.n_continuous else torch.int64
             ),
             previous_actions=encoded.mul_(tensor(has_previous)[:, None, None]),
-            reward=tensor(columns["reward"]),
-            agent_rewards=None if own_rewards is None else tensor(own_rewards),
-            terminated=tensor(columns["terminated"]),
+            reward=picked["reward"],
+            agent_rewards=picked.get("agent_rewards"),
+            terminated=picked["terminated"],
             is_step=tensor(is_step),
             first=tensor(first),
-            last=tensor(last),
-            extra={k.removeprefix(EXTRA): tensor(v) for k, v in columns.items() if EXTRA in k},
+            last=tensor(first + lengths),
+            extra={k.removeprefix(EXTRA): v for k, v in picked.items() if k.startswith(EXTRA)},
             lengths=lengths,
-            host_alive=alive,
+            padded_to=padded_to,
         )
 
 
-def _is_step(lengths: np.ndarray) -> np.ndarray:
-    is_step = np.ones((lengths + 1).sum(), bool)
-    is_step[np.cumsum(lengths + 1) - 1] = False
-    return is_step
+def _layout(lengths: np.ndarray, padded_to: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's time and its sequence's length, both [F], and each sequence's rows [B]."""
+    widths = np.full(len(lengths), padded_to + 1) if padded_to else lengths + 1
+    time = np.arange(widths.sum()) - np.repeat(np.cumsum(widths) - widths, widths)
+    return time, np.repeat(lengths, widths), widths
+
+
+def static_length(lengths: np.ndarray) -> int:
+    """Round the longest up by at most a quarter, so that a run meets only a few shapes."""
+    longest = int(lengths.max())
+    unit = 1 << max(0, longest.bit_length() - 3)
+    return -(-longest // unit) * unit
 
 
 def to_columns(
-    episodes: Episodes, task: Task, extra: Mapping[str, np.ndarray] | None = None
+    episodes: Episodes,
+    task: Task,
+    device: torch.device | str = "cpu",
+    extra: Mapping[str, np.ndarray] | None = None,
 ) -> Columns:
-    """Lay episodes end to end, keeping nothing that can be rebuilt from the rest."""
-    frames = episodes.valid_frames
+    """Lay episodes end to end on `device`, keeping nothing that can be rebuilt from the rest."""
+    episode, time = np.nonzero(episodes.valid_frames)
+    length = episodes.lengths[episode]
+
+    def take(values: Array, at: np.ndarray) -> Tensor:
+        return torch.as_tensor(values[episode, at]).to(device, non_blocking=True)
+
     if task.codec is not None:
         names = ["snapshot"]
     else:
         names = ["obs", "avail", "alive"] + ([] if task.spec.state_is_obs else ["state"])
-    columns = {name: getattr(episodes, name)[frames] for name in names}
+    columns = {name: take(getattr(episodes, name), time) for name in names}
 
     steps = {name: getattr(episodes, name) for name in ("actions", "reward", "terminated")}
     if episodes.agent_rewards is not None:
         steps["agent_rewards"] = episodes.agent_rewards
     steps |= {EXTRA + name: values for name, values in (extra or {}).items()}
-    is_step = np.pad(episodes.valid, ((0, 0), (0, 1)))[frames]
+    last_frames = to_tensor(np.flatnonzero(time == length), device)
     for name, values in steps.items():
-        dtype = np.dtype(np.float32) if values.dtype.kind == "f" else values.dtype
+        column = take(values, np.minimum(time, length - 1))
         if name == "actions":
-            dtype = stored_action_dtype(task.spec.actions)
-        columns[name] = np.zeros((len(is_step), *values.shape[2:]), dtype)
-        columns[name][is_step] = values[episodes.valid]
+            column = column.to(stored_action_dtype(task.spec.actions))
+        elif column.is_floating_point():
+            column = column.float()
+        columns[name] = column.index_fill_(0, last_frames, 0)
     return columns
 
 
-def stored_action_dtype(actions: ActionSpec) -> np.dtype:
+def stored_action_dtype(actions: ActionSpec) -> torch.dtype:
     if actions.n_continuous:
-        return np.dtype(np.float32)
-    return np.dtype(np.uint8 if actions.width <= 256 else np.int32)
+        return torch.float32
+    return torch.uint8 if actions.width <= 256 else torch.int32
 
 
 def to_tensor(array: np.ndarray, device: torch.device | str) -> Tensor:
@@ -187,7 +314,10 @@ def encode_actions(actions: Tensor, spec: ActionSpec) -> Tensor:
     if spec.kind == "discrete":
         slots = slots[..., None]
     else:
-        slots = slots + torch.tensor([0, *spec.choices[:-1]], device=slots.device).cumsum(0)
+        starts = accumulate(
+            spec.choices[:-1], initial=0
+        )  # numbers, since a copy cannot be captured
+        slots = torch.stack([slots[..., i] + start for i, start in enumerate(starts)], dim=-1)
     encoded = torch.zeros(*slots.shape[:-1], spec.width, device=slots.device)
     return encoded.scatter_(-1, slots, 1.0)
 

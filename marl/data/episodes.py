@@ -5,8 +5,12 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from marl.common.spec import EnvSpec
+
+Array = Any
+"""A NumPy array, or a tensor where the episodes were played on a device."""
 
 FRAME_FIELDS = ("obs", "state", "avail", "alive", "achieved", "snapshot")
 STEP_FIELDS = ("actions", "reward", "valid", "terminated", "truncated", "agent_rewards")
@@ -17,14 +21,15 @@ class Episodes:
     """B episodes padded to the longest, T steps. Nothing may depend on the padding's content.
 
     Frame t is what the agents saw before action t, so an episode of L steps has L + 1 frames.
-    Fields mean what they do in `Step`.
+    Fields mean what they do in `Step`. Frames and actions stay where they were played, and the
+    outcomes, which are small and which the host reports, are always NumPy arrays.
     """
 
-    obs: np.ndarray  # [B, T + 1, N, O]
-    state: np.ndarray  # [B, T + 1, S]
-    avail: np.ndarray  # [B, T + 1, N, A]
-    alive: np.ndarray  # [B, T + 1, N]
-    actions: np.ndarray  # [B, T, N, ...]
+    obs: Array  # [B, T + 1, N, O]
+    state: Array  # [B, T + 1, S]
+    avail: Array  # [B, T + 1, N, A]
+    alive: Array  # [B, T + 1, N]
+    actions: Array  # [B, T, N, ...]
     reward: np.ndarray  # [B, T]
     valid: np.ndarray  # [B, T], false on padding
     terminated: np.ndarray  # [B, T], true at most at the last valid step
@@ -33,7 +38,7 @@ class Episodes:
     agent_rewards: np.ndarray | None = None  # [B, T, N]
     achieved: np.ndarray | None = None  # [B, T + 1, G]
     goal: np.ndarray | None = None  # [B, G]
-    snapshot: np.ndarray | None = None  # [B, T + 1, K]
+    snapshot: Array | None = None  # [B, T + 1, K]
     stats: dict[str, np.ndarray] = field(default_factory=dict)  # each [B]
 
     def __len__(self) -> int:
@@ -70,6 +75,17 @@ class Episodes:
         cut: dict[str, Any] = {k: arrays[k][:, :end] for k, end in ends.items() if k in arrays}
         return replace(self, **cut)
 
+    def without_frames(self) -> "Episodes":
+        """Return what is enough to score the episodes."""
+        arrays = self._arrays()
+        cut: dict[str, Any] = {k: arrays[k][:, :0] for k in FRAME_FIELDS if k in arrays}
+        return replace(self, **cut)
+
+    def on_host(self) -> "Episodes":
+        """Return the episodes with NumPy arrays throughout."""
+        arrays: dict[str, Any] = {name: on_host(array) for name, array in self._arrays().items()}
+        return replace(self, **arrays)
+
     @staticmethod
     def concatenate(parts: Sequence["Episodes"]) -> "Episodes":
         """Join batches, padding them to the longest."""
@@ -83,14 +99,22 @@ class Episodes:
         stats = {name: np.concatenate([p.stats[name] for p in parts]) for name in parts[0].stats}
         return Episodes(**joined, stats=stats)
 
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def _arrays(self) -> dict[str, Array]:
         values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        return {
+            name: value for name, value in values.items() if isinstance(value, np.ndarray | Tensor)
+        }
 
 
-def _join_padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
+def on_host(array: Array) -> np.ndarray:
+    return array.cpu().numpy() if isinstance(array, Tensor) else array
+
+
+def _join_padded(arrays: Sequence[Array]) -> Array:
     rows, longest = sum(len(array) for array in arrays), max(array.shape[1] for array in arrays)
-    joined = np.zeros((rows, longest, *arrays[0].shape[2:]), arrays[0].dtype)
+    model = arrays[0]
+    shape = (rows, longest, *model.shape[2:])
+    joined = model.new_zeros(shape) if isinstance(model, Tensor) else np.zeros(shape, model.dtype)
     row = 0
     for array in arrays:
         joined[row : row + len(array), : array.shape[1]] = array

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from marl.common.spec import Task
-from marl.data.batch import EXTRA, Batch, Columns, stored_action_dtype, to_columns
-from marl.data.episodes import Episodes
+from marl.data.batch import Batch, Columns, static_length, stored_action_dtype, to_columns
+from marl.data.episodes import Episodes, on_host
 
 SLACK = 1.25  # room beyond the stored frames, so that they are seldom moved
 
@@ -25,7 +25,7 @@ def frame_bytes(task: Task) -> int:
 
 
 class Replay:
-    """Keeps the latest `max_episodes` episodes, and no more than `max_steps` steps.
+    """Keeps the latest `max_episodes` episodes, and at most `max_steps` steps, on `device`.
 
     Episodes are numbered in order of arrival; those kept are `oldest` up to `added`.
     """
@@ -41,6 +41,7 @@ class Replay:
         self.max_episodes, self.max_steps = max_episodes, max_steps
         self.added = 0
         self._columns: Columns = {}
+        self._host_memory: dict[str, np.ndarray] = {}
         self._bounds = np.zeros(1, np.int64)  # episode i fills rows _bounds[i] to _bounds[i + 1]
 
     def __len__(self) -> int:
@@ -67,31 +68,39 @@ class Replay:
 
     def add(self, episodes: Episodes, extra: Mapping[str, np.ndarray] | None = None) -> None:
         """Store episodes. `extra` arrays [B, T, ...] come back in `Batch.extra`."""
-        self._append(to_columns(episodes, self.task, extra), episodes.lengths)
+        self._append(to_columns(episodes, self.task, self.device, extra), episodes.lengths)
 
-    def sample_episodes(self, rng: np.random.Generator, count: int) -> Batch:
+    def sample_episodes(self, rng: np.random.Generator, count: int, static: bool = False) -> Batch:
         """Draw whole episodes uniformly, without repeats if there are enough."""
         chosen = rng.choice(len(self), count, replace=count > len(self))
         starts = self._bounds[chosen]
         lengths = self._bounds[chosen + 1] - starts - 1
-        return Batch.from_columns(self._gather(starts, lengths), lengths, self.task, self.device)
+        padded_to = static_length(lengths) * static
+        return Batch.gather(self._filled(), starts, lengths, self.task, padded_to)
 
-    def sample_windows(self, rng: np.random.Generator, count: int, length: int) -> Batch:
-        """Draw steps uniformly, each with those after it: `length` in all, or to the end."""
-        steps_before = self._bounds - self._bounds[0] - np.arange(len(self._bounds))
-        step = rng.integers(self.n_steps, size=count)
-        episode = np.searchsorted(steps_before, step, side="right") - 1
-        offset = step - steps_before[episode]
-        starts = self._bounds[episode] + offset
-        lengths = np.minimum(length, steps_before[episode + 1] - step)
-        columns = self._gather(starts, lengths)
-        last = np.cumsum(lengths + 1) - 1
-        for name, column in columns.items():
-            if name.startswith((EXTRA, "actions", "reward", "agent_rewards", "terminated")):
-                column[last] = 0  # that step lies outside the window
-        columns["lead_in"] = self._columns["actions"][np.maximum(starts - 1, 0)]
-        columns["has_lead_in"] = offset > 0
-        return Batch.from_columns(columns, lengths, self.task, self.device)
+    def sample_windows(
+        self,
+        rng: np.random.Generator,
+        count: int,
+        length: int,
+        static: bool = False,
+        overhang: bool = False,
+    ) -> Batch:
+        """Draw windows of `length` steps, cut off where their episode ends.
+
+        Every step is as likely as any other to be a window's first. With `overhang`, windows may
+        also start before their episode, so that every step is as likely to be anywhere in one.
+        """
+        lead = (length - 1) * overhang
+        steps = np.diff(self._bounds) - 1
+        places = np.concatenate([[0], np.cumsum(steps + lead)])
+        place = rng.integers(places[-1], size=count)
+        episode = np.searchsorted(places, place, side="right") - 1
+        begin = place - places[episode] - lead
+        offsets = np.maximum(begin, 0)
+        lengths = np.minimum(begin + length, steps[episode]) - offsets
+        starts = self._bounds[episode] + offsets
+        return Batch.gather(self._filled(), starts, lengths, self.task, length * static, offsets)
 
     def state_dict(self, start: int | None = None, stop: int | None = None) -> dict[str, Any]:
         """Return episodes `start` up to `stop`, by default all that are kept.
@@ -100,7 +109,7 @@ class Replay:
         """
         start, stop = self.oldest if start is None else start, stop or self.added
         bounds = self._bounds[start - self.oldest : stop - self.oldest + 1]
-        columns = {name: column[bounds[0] : bounds[-1]] for name, column in self._columns.items()}
+        columns = {k: on_host(v[bounds[0] : bounds[-1]]) for k, v in self._columns.items()}
         return {"start": start, "lengths": np.diff(bounds) - 1, "columns": columns}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -108,16 +117,15 @@ class Replay:
         if state["start"] != self.added:
             self._bounds, self.added = np.zeros(1, np.int64), state["start"]
         if len(state["lengths"]):
-            self._append(state["columns"], state["lengths"])
+            columns = {name: torch.tensor(values) for name, values in state["columns"].items()}
+            self._append(columns, state["lengths"])
 
-    def _gather(self, starts: np.ndarray, lengths: np.ndarray) -> Columns:
-        frames = lengths + 1
-        rows = np.repeat(starts - np.cumsum(frames) + frames, frames) + np.arange(frames.sum())
-        return {name: column.take(rows, axis=0) for name, column in self._columns.items()}
+    def _filled(self) -> Columns:
+        return {name: column[: self._bounds[-1]] for name, column in self._columns.items()}
 
     def _append(self, columns: Columns, lengths: np.ndarray) -> None:
         if not self._columns:
-            self._columns = {k: np.empty((0, *v.shape[1:]), v.dtype) for k, v in columns.items()}
+            self._columns = {k: v[:0].to(self.device, copy=True) for k, v in columns.items()}
         frames = len(columns["reward"])
         if self._bounds[-1] + frames > len(self._columns["reward"]):
             self._make_room(frames)
@@ -131,13 +139,21 @@ class Replay:
             self._bounds = self._bounds[1:]
 
     def _make_room(self, frames: int) -> None:
-        """Move what is kept to the front and grow if need be, never holding a second copy."""
+        """Move what is kept to the front, and grow if need be."""
         start, kept = int(self._bounds[0]), int(self._bounds[-1] - self._bounds[0])
-        for column in self._columns.values():
-            if start:
-                flat, width = column.reshape(-1), column[0].size
-                flat[: kept * width] = flat[start * width : (start + kept) * width]
-                del flat
+        for name, column in self._columns.items():
+            for row in range(0, kept, start) if start else ():  # in pieces that do not overlap
+                end = min(row + start, kept)
+                column[row:end] = column[start + row : start + end]
             if (kept + frames) * (1 + SLACK) / 2 > len(column):
-                column.resize((int((kept + frames) * SLACK), *column.shape[1:]), refcheck=False)
+                self._grow(name, (int((kept + frames) * SLACK), *column.shape[1:]))
         self._bounds = self._bounds - start
+
+    def _grow(self, name: str, shape: tuple[int, ...]) -> None:
+        column = self._columns[name]
+        if column.is_cpu:  # NumPy grows an array where it lies, and torch holds a second copy
+            memory = self._host_memory.setdefault(name, column[:0].numpy().copy())
+            memory.resize(shape, refcheck=False)
+            self._columns[name] = torch.from_numpy(memory)
+        else:
+            column.resize_(shape)

@@ -57,6 +57,8 @@ class BatchedEnv(ABC):
     default_preset: str = "fast"
     max_batch: int | None = None
     """The most seeds that `reset` takes at once, where copies are expensive."""
+    has_resident: bool = False
+    """Whether `resident` can play the task on a torch device."""
     codec: Codec | None = None
     goals: Goals | None = None
 
@@ -68,9 +70,9 @@ class BatchedEnv(ABC):
     def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
         """Apply actions [B, N, ...] where `active` [B] is true, and leave the rest untouched."""
 
-    def resident(self, device: str) -> ResidentEnv | None:
-        """Return the same task on a torch device, if it can be played there."""
-        return None
+    def resident(self, device: str) -> ResidentEnv:
+        """Return the same task on a torch device."""
+        raise NotImplementedError
 
     def render(self, index: int) -> np.ndarray:
         """Draw copy `index` as it is now: uint8 [height, width, 3]."""

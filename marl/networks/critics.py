@@ -60,7 +60,7 @@ class Critics(nn.Module):
         self.spec, self.copies, self.central = spec, copies, central
         self.by_output = spec.actions.kind == "discrete"
         self.image = ImageEncoder(spec.image, sizes[0]) if spec.image else None
-        self.scale_obs = Standardiser("obs", spec.obs_dim) if standardise else None
+        self.scale_obs = Standardiser("obs", spec.obs_dim, spec.entities) if standardise else None
         self.scale_state = Standardiser("state", spec.state_dim) if standardise else None
         agents, seen = spec.n_agents, sizes[0] if spec.image else spec.obs_dim
         inputs = seen + (0 if self.by_output else spec.n_actions)
@@ -89,6 +89,12 @@ class Critics(nn.Module):
         """Return [C, R, N, A]: the value of each own discrete action, all alike for the dead."""
         outputs = self._outputs(obs, state, joint, None, None)
         return outputs[..., :1] + outputs[..., 1:] * alive[..., None]
+
+    @torch.no_grad()
+    def scale_outputs(self, gain: float) -> None:
+        """Multiply every value by `gain`."""
+        for parameter in list(self.layers.parameters())[-2:]:
+            parameter.mul_(gain)
 
     def _outputs(
         self, obs: Tensor, state: Tensor, joint: Tensor, own: Tensor | None, copies: int | None

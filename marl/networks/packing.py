@@ -1,10 +1,12 @@
-"""The order in which a batch's frames pass through a recurrent network."""
+"""The built-in agent's unroll over a packed batch, which spends nothing on padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from torch import Tensor
 
-from marl.data.batch import Batch
+from marl.data.batch import Batch, to_tensor
+from marl.networks.agents.standard import Scale, StandardAgent, in_task_order
 
 
 def pack(batch: Batch, agents: Sequence[int], skip_dead: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -21,9 +23,42 @@ def pack(batch: Batch, agents: Sequence[int], skip_dead: bool) -> tuple[np.ndarr
         lengths = np.maximum(lengths, 1).ravel()  # an agent that never lives still gets a row
     else:
         lengths = np.repeat(frames, len(agents))
-    n_agents = batch.host_alive.shape[1]
+    n_agents = batch.alive.shape[1]
     starts = (first[:, None] * n_agents + np.asarray(agents)).ravel()
     order = np.argsort(-lengths, kind="stable")
     time = np.arange(lengths.max())[:, None]
     present = time < lengths[order]
     return (starts[order] + time * n_agents)[present], present.sum(axis=1)
+
+
+class PackedInputs:
+    """A batch laid out for unrolling, which the online and target networks share."""
+
+    def __init__(self, agent: StandardAgent, batch: Batch, scale: Scale, skip_dead: bool) -> None:
+        obs, previous, self.places = agent.prepare(batch.obs, batch.previous_actions, scale)
+        inputs = agent.tower_inputs(obs, previous).flatten(0, 1)
+        self.alive, self.skip_dead = batch.alive, skip_dead
+        self.towers: list[tuple[Tensor, Tensor, np.ndarray]] = []
+        """For each tower: its rows of [F * N], their inputs, and the rows per time step."""
+        for agents in agent.groups:
+            order, sizes = pack(batch, agents, skip_dead)
+            rows = to_tensor(order, inputs.device)
+            self.towers.append((rows, inputs.index_select(0, rows), sizes))
+
+    def unroll(self, agent: StandardAgent) -> tuple[Tensor, Callable[[], Tensor]]:
+        """Return the outputs [F, N, K], and a function that gives the features [F, N, H]."""
+        outputs, features = [], []
+        for tower, (_, inputs, sizes) in zip(agent.towers, self.towers, strict=True):
+            encoded = tower.encode(inputs)
+            features.append(tower.gru.unroll(encoded, sizes) if tower.gru else encoded)
+            outputs.append(tower.decode(features[-1], inputs))
+        return in_task_order(self._spread(outputs), self.places), lambda: self._spread(features)
+
+    def _spread(self, packed: list[Tensor]) -> Tensor:
+        """Put each tower's rows back in their places, [F, N, ...]."""
+        spread = packed[0].new_zeros(self.alive.numel(), packed[0].shape[1])
+        for (rows, _, _), values in zip(self.towers, packed, strict=True):
+            spread.index_copy_(0, rows, values)
+        spread = spread.view(*self.alive.shape, -1)
+        # Packing drops only the tail; an agent may also be absent before it joins.
+        return spread * self.alive[..., None] if self.skip_dead else spread

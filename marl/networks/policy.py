@@ -1,6 +1,6 @@
-"""A trained team on its own, and the actors that play episodes."""
+"""A trained team on its own."""
 
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 import torch
@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from marl.common.errors import UserError
-from marl.common.spec import ActionSpec, Step
 from marl.data.batch import encode_actions, to_tensor
-from marl.networks.agent import AgentNetwork, in_task_order
+from marl.networks.agent import AgentNetwork
 from marl.rl.choices import best_choices
 
 Squash = Literal["tanh", "clip"]
@@ -28,12 +27,12 @@ class Policy(nn.Module):
 
     @property
     def memory_dim(self) -> int:
-        """The memory holds each agent's GRU state, then its previous action."""
+        """The memory holds each agent's own state, then its previous action."""
         return self.network.memory_dim + self.spec.n_actions
 
     @property
     def device(self) -> torch.device:
-        return self.network.ids.device
+        return self.network.anchor.device
 
     def greedy(self, outputs: Tensor, avail: Tensor) -> Tensor:
         """Turn the network's outputs [..., N, K] into actions."""
@@ -45,7 +44,12 @@ class Policy(nn.Module):
     def forward(self, obs: Tensor, avail: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """`act` on tensors. An episode starts from a memory of zeros, [B, N, memory_dim]."""
         split = self.network.memory_dim
-        outputs, state = self.network.step(obs, memory[..., split:], memory[..., :split])
+        # The dead see zeros, and are left one option in each choice.
+        alive, kind = obs.abs().sum(dim=-1) > 0, self.spec.actions
+        if not kind.n_continuous:
+            alive = alive | (avail.sum(dim=-1) > len(kind.choices))
+        with self.network.playing():
+            outputs, state = self.network.step(obs, memory[..., split:], memory[..., :split], alive)
         actions = self.greedy(outputs, avail)
         return actions, torch.cat([state, encode_actions(actions, self.spec.actions)], dim=-1)
 
@@ -75,68 +79,3 @@ class Policy(nn.Module):
             inputs.append(to_tensor(array.reshape(-1, *shape[-2:]), self.device))
         actions, after = (result.cpu().numpy() for result in self(*inputs))
         return actions.reshape(*team, *actions.shape[1:]), after.reshape(memory_shape)
-
-
-class Actor(Protocol):
-    """Whatever plays a batch of episodes."""
-
-    def begin(self, n_episodes: int) -> None:
-        """Forget the past."""
-
-    def act(self, step: Step) -> np.ndarray:
-        """Return actions [B, N, ...]."""
-
-
-class PolicyActor:
-    """Plays a policy greedily. Explorers override `choose`."""
-
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
-
-    def begin(self, n_episodes: int) -> None:
-        from marl.networks.cpu.stepping import CompiledStepper  # `Policy` alone needs no compiler
-
-        spec, network = self.policy.spec, self.policy.network
-        self.memory = network.ids.new_zeros(n_episodes, spec.n_agents, network.memory_dim)
-        self.previous = network.ids.new_zeros(n_episodes, spec.n_agents, spec.n_actions)
-        self.ended = np.zeros(n_episodes, bool)
-        compiled = self.memory.device.type == "cpu" and not spec.image
-        self.stepper = CompiledStepper(network, n_episodes) if compiled else None
-
-    def choose(self, outputs: Tensor, avail: Tensor) -> Tensor:
-        """Turn outputs [B, N, K] into actions, given the mask [B, N, A]."""
-        return self.policy.greedy(outputs, avail)
-
-    def act(self, step: Step) -> np.ndarray:
-        network, avail = self.policy.network, torch.from_numpy(step.avail)
-        with torch.inference_mode():
-            if self.stepper:
-                self.ended |= step.terminated | step.truncated
-                obs, previous, places = network.prepare(torch.from_numpy(step.obs), self.previous)
-                values = self.stepper.step(
-                    obs.numpy(), previous.numpy(), np.flatnonzero(~self.ended)
-                )
-                outputs = in_task_order(torch.from_numpy(values), places)
-            else:
-                obs, avail = to_tensor(step.obs, self.memory.device), avail.to(self.memory.device)
-                outputs, self.memory = network.step(obs.float(), self.previous, self.memory)
-            actions = self.choose(outputs, avail)
-            if network.config.previous_action:
-                self.previous = encode_actions(actions, network.spec.actions).contiguous()
-            return actions.cpu().numpy()
-
-
-class RandomActor:
-    """Plays uniformly among the available actions."""
-
-    def __init__(self, spec: ActionSpec, rng: np.random.Generator) -> None:
-        self.spec, self.rng = spec, rng
-
-    def begin(self, n_episodes: int) -> None:
-        """There is nothing to forget."""
-
-    def act(self, step: Step) -> np.ndarray:
-        draws = self.rng.random(step.avail.shape, np.float32)
-        if self.spec.n_continuous:
-            return (2 * draws - 1) * step.avail
-        return best_choices(torch.from_numpy(draws), torch.tensor(step.avail), self.spec).numpy()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from marl.common.spec import TargetLayout
-from marl.networks.layers import is_compilable
+from marl.networks.cpu import functions
 
 OUT_OF_SIGHT = 1e9
 
@@ -18,15 +18,8 @@ def sort_units(obs: Tensor, previous: Tensor, layout: TargetLayout) -> tuple[Ten
 
     Also returns `places` [B, N, A]: where each of the task's actions stands in the new order.
     """
-    if not is_compilable(obs):
-        return plain_sort_units(obs, previous, layout)
-    from marl.networks.cpu import layer_kernels
-
-    seen, before = obs.contiguous(), previous.contiguous()
-    results = (seen.clone(), before.clone(), torch.empty(before.shape, dtype=torch.int64))
-    arrays = (tensor.numpy() for tensor in (seen, before, *results))
-    layer_kernels.sort_units(*arrays, *vars(layout).values())
-    return results
+    sort = functions.sort_units if functions.is_compilable(obs) else plain_sort_units
+    return sort(obs, previous, layout)
 
 
 def plain_sort_units(obs: Tensor, previous: Tensor, layout: TargetLayout) -> tuple[Tensor, ...]:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from marl.common.spec import ActionSpec
 from marl.data.batch import encode_actions, to_tensor
 from marl.rl.choices import best_choices
-from marl.rl.sampling import entropy, log_softmax
+from marl.rl.sampling import entropy, gumbel_like, log_softmax
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 # Clipping hides further noise from the task, so the entropy bonus would raise it for ever.
@@ -27,8 +27,12 @@ class Choices(nn.Module):
         super().__init__()
         self.spec = spec
 
-    def sample(self, outputs: Tensor, avail: Tensor, rng: np.random.Generator) -> Tensor:
-        """Draw actions [..., *spec.shape] from logits [..., A]."""
+    def sample(
+        self, outputs: Tensor, avail: Tensor, rng: np.random.Generator | None = None
+    ) -> Tensor:
+        """Draw actions [..., *spec.shape] from logits [..., A], with `rng` or torch's generator."""
+        if rng is None:
+            return best_choices(outputs + gumbel_like(outputs), avail, self.spec)
         noise = to_tensor(rng.gumbel(size=outputs.shape).astype(np.float32), outputs.device)
         return best_choices(outputs + noise, avail, self.spec)
 
@@ -50,9 +54,14 @@ class ClippedGaussian(nn.Module):
         super().__init__()
         self.log_std = nn.Parameter(torch.full((spec.width,), math.log(std)))
 
-    def sample(self, outputs: Tensor, avail: Tensor, rng: np.random.Generator) -> Tensor:
+    def sample(
+        self, outputs: Tensor, avail: Tensor, rng: np.random.Generator | None = None
+    ) -> Tensor:
         """Draw actions [..., A], which are zero in padded dimensions."""
-        noise = to_tensor(rng.standard_normal(outputs.shape, np.float32), outputs.device)
+        if rng is None:
+            noise = torch.randn_like(outputs)
+        else:
+            noise = to_tensor(rng.standard_normal(outputs.shape, np.float32), outputs.device)
         return (outputs.tanh() + self.log_std.exp() * noise).clamp(-1, 1) * avail
 
     def forward(self, outputs: Tensor, avail: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,31 +3,33 @@
 import torch
 from torch import Tensor, nn
 
-from marl.data.batch import Batch, following
-from marl.rl.returns import lambda_returns
+from marl.data.batch import Batch
+from marl.rl.returns import td_targets
 
 HUBER_THRESHOLD = 10.0
 
 
-def gae(values: Tensor, batch: Batch, gamma: float, lam: float) -> Tensor:
-    """Return generalised advantage estimates [F, K], which mean something where `is_step`.
+def gae(batch: Batch, reward: Tensor, values: Tensor, gamma: float, lam: float) -> Tensor:
+    """Return generalised advantage estimates (Schulman et al., 2016): lambda-return less value.
 
-    `values` [F, K] are in the reward's units. GAE is the TD(lambda) return less the value.
+    Arguments are as for `td_targets`. The result means something where `is_step`.
     """
-    reward, discount, continues = (
-        column[:, None] for column in (batch.reward, batch.discount(gamma), batch.continues)
-    )
-    returns = lambda_returns(reward, discount, following(values), continues, lam, batch.longest)
-    return returns - values
+    return td_targets(batch, reward, values, gamma, lam) - values.detach()
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
-    """The objective to maximise: nothing is gained by moving a ratio further than `clip`."""
+    """PPO's objective L_CLIP = min(r A, clip(r, 1 - clip, 1 + clip) A), to be maximised.
+
+    See Schulman et al. (2017), eq. 7.
+    """
     return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
 
 
 def value_errors(value: Tensor, old_value: Tensor, target: Tensor, clip: float | None) -> Tensor:
-    """Huber losses, which with `clip` do not fall once a value has moved that far."""
+    """MAPPO's critic loss (Yu et al., 2022): max(huber(V - G), huber(clip(V) - G)).
+
+    With `clip`, it does not fall once a value has moved that far from `old_value`.
+    """
 
     def huber(estimate: Tensor) -> Tensor:
         return nn.functional.huber_loss(estimate, target, reduction="none", delta=HUBER_THRESHOLD)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 import torch
@@ -14,7 +14,7 @@ RMSPROP_DECAY = 0.99
 
 
 class Optimiser:
-    """Adam or RMSprop with gradient-norm clipping, on one flat vector.
+    """Adam (Kingma and Ba, 2015) or RMSprop, with gradient-norm clipping, on one flat vector.
 
     It takes the same steps as `torch.optim`, which is its test oracle. That module spends two
     seconds on imports, and on networks this small most of each step on bookkeeping.
@@ -22,48 +22,100 @@ class Optimiser:
 
     def __init__(
         self,
-        parameters: Iterable[Tensor],
+        trained: nn.Module | Mapping[str, Tensor],
         kind: Literal["adam", "rmsprop"] = "adam",
         eps: float = 1e-8,
         clip: float | None = None,
     ) -> None:
-        self.parameters = list(parameters)
+        if not isinstance(trained, nn.Module | Mapping):
+            raise TypeError("Optimiser takes a module, or a dict of parameters by name.")
+        named = trained.named_parameters() if isinstance(trained, nn.Module) else trained.items()
+        self.named = {name: parameter for name, parameter in named if parameter.requires_grad}
+        self.parameters = list(self.named.values())
         self.kind, self.eps, self.clip = kind, eps, clip
         sizes = [parameter.numel() for parameter in self.parameters]
-        self.steps = 0
         self.mean = self.parameters[0].new_zeros(sum(sizes))
-        self.square = torch.zeros_like(self.mean)
-        self._change = torch.zeros_like(self.mean)
-        parts = zip(self._change.split(sizes), self.parameters, strict=True)
-        self._changes = [part.view_as(parameter) for part, parameter in parts]
+        self.square, self._change = torch.zeros_like(self.mean), torch.zeros_like(self.mean)
+        self.steps = self.mean.new_zeros(len(sizes), dtype=torch.float64)
+        self._changes = list(self._by_name(self._change).values())
+        self._owner = torch.repeat_interleave(torch.tensor(sizes)).to(self.mean.device)
+        self._masks: dict[tuple[bool, ...], Tensor] = {}
 
-    def step(self, loss: Tensor, lr: float) -> Tensor:
+    def step(self, loss: Tensor, lr: float | Tensor) -> Tensor:
         """Descend `loss` with these parameters only. Returns the norm before clipping."""
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        with torch.no_grad():
-            gradient = torch.cat([part.reshape(-1) for part in gradients])
-            norm = torch.linalg.vector_norm(gradient)
-            if self.clip is not None:
-                gradient *= (self.clip / (norm + 1e-6)).clamp(max=1.0)
-            self.steps += 1
-            decay, correction = RMSPROP_DECAY, 1.0
-            if self.kind == "adam":
-                decay, correction = ADAM_BETAS[1], math.sqrt(1 - ADAM_BETAS[1] ** self.steps)
-                lr = lr / (1 - ADAM_BETAS[0] ** self.steps)
-                self.mean.lerp_(gradient, 1 - ADAM_BETAS[0])
-            self.square.mul_(decay).addcmul_(gradient, gradient, value=1 - decay)
-            scale = self.square.sqrt().div_(correction).add_(self.eps)
-            torch.div(self.mean if self.kind == "adam" else gradient, scale, out=self._change)
-            torch._foreach_add_(self.parameters, self._changes, alpha=-lr)
+        return self.apply(torch.autograd.grad(loss, self.parameters, allow_unused=True), lr)
+
+    @torch.no_grad()
+    def apply(self, gradients: Sequence[Tensor | None], lr: float | Tensor) -> Tensor:
+        """Take a step. A parameter without a gradient does not move, and nor do its moments."""
+        present = tuple(part is not None for part in gradients)
+        pairs = zip(gradients, self.parameters, strict=True)
+        gradient = torch.cat(
+            [(torch.zeros_like(p) if g is None else g).reshape(-1) for g, p in pairs]
+        )
+        norm = torch.linalg.vector_norm(gradient)
+        if self.clip is not None:
+            gradient *= (self.clip / (norm + 1e-6)).clamp(max=1.0)
+        on_host = gradient.is_cpu and not isinstance(lr, Tensor)
+        if on_host and all(present) and len(counts := set(self.steps.tolist())) == 1:
+            self._move_together(gradient, float(lr), counts.pop() + 1)
+        else:
+            self._move_each(gradient, lr, present)
         return norm
 
     def state_dict(self) -> dict[str, Any]:
-        return {"steps": self.steps, "mean": self.mean, "square": self.square}
+        return {
+            "steps": dict(zip(self.named, self.steps, strict=True)),
+            "mean": self._by_name(self.mean),
+            "square": self._by_name(self.square),
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.steps = state["steps"]
-        self.mean.copy_(state["mean"])
-        self.square.copy_(state["square"])
+        for kind, tensors in self.state_dict().items():
+            for name, tensor in tensors.items():
+                tensor.copy_(torch.as_tensor(state[kind][name]).view_as(tensor))
+
+    def _move_together(self, gradient: Tensor, lr: float, count: float) -> None:
+        self.steps += 1
+        decay, correction = RMSPROP_DECAY, 1.0
+        if self.kind == "adam":
+            decay, correction = ADAM_BETAS[1], math.sqrt(1 - ADAM_BETAS[1] ** count)
+            lr = lr / (1 - ADAM_BETAS[0] ** count)
+            self.mean.lerp_(gradient, 1 - ADAM_BETAS[0])
+        self.square.mul_(decay).addcmul_(gradient, gradient, value=1 - decay)
+        scale = self.square.sqrt().div_(correction).add_(self.eps)
+        torch.div(self.mean if self.kind == "adam" else gradient, scale, out=self._change)
+        torch._foreach_add_(self.parameters, self._changes, alpha=-lr)
+
+    def _move_each(self, gradient: Tensor, lr: float | Tensor, present: tuple[bool, ...]) -> None:
+        """The same with a count for each parameter, and no number that a graph would freeze."""
+        if present not in self._masks:
+            self._masks[present] = self.steps.new_tensor(present)
+        moves = self._masks[present]
+        count = self.steps.add_(moves).clamp(min=1)
+        decay, rates, corrections = RMSPROP_DECAY, lr * moves, torch.ones_like(moves)
+        if self.kind == "adam":
+            decay, corrections = ADAM_BETAS[1], (1 - ADAM_BETAS[1] ** count).sqrt()
+            rates = rates / (1 - ADAM_BETAS[0] ** count)
+        each = torch.stack([moves, rates, corrections]).to(gradient.dtype)
+        moving, rate, correction = each.index_select(1, self._owner)
+        if self.kind == "adam":
+            self.mean.lerp_(gradient, (1 - ADAM_BETAS[0]) * moving)
+        self.square.lerp_(gradient.square(), (1 - decay) * moving)
+        scale = self.square.sqrt().div_(correction).add_(self.eps)
+        torch.div(rate * (self.mean if self.kind == "adam" else gradient), scale, out=self._change)
+        torch._foreach_sub_(self.parameters, self._changes)
+
+    def _by_name(self, flat: Tensor) -> dict[str, Tensor]:
+        parts = flat.split([parameter.numel() for parameter in self.parameters])
+        return {k: part.view_as(p) for (k, p), part in zip(self.named.items(), parts, strict=True)}
+
+
+def gradients_for(loss: Tensor, *optimisers: Optimiser) -> list[Sequence[Tensor | None]]:
+    """Differentiate `loss` once, and give each optimiser's share for its `apply`."""
+    parameters = [parameter for each in optimisers for parameter in each.parameters]
+    found = iter(torch.autograd.grad(loss, parameters, allow_unused=True))
+    return [[next(found) for _ in each.parameters] for each in optimisers]
 
 
 def make_target(online: M) -> M:
@@ -79,9 +131,9 @@ def make_target(online: M) -> M:
 def update_target(target: nn.Module, online: nn.Module, tau: float = 1.0) -> None:
     """Move `target` the share `tau` of the way to `online`; 1 copies it."""
     behind, ahead = tuple(target.parameters()), tuple(online.parameters())
-    if tau == 1:
+    if behind and tau == 1:
         torch._foreach_copy_(behind, ahead)
-    else:
+    elif behind:
         torch._foreach_lerp_(behind, ahead, tau)
     for old, new in zip(target.buffers(), online.buffers(), strict=True):
         old.copy_(new)

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from marl.data.batch import Batch, following
+
 
 @torch.no_grad()
 def backward_scan(offset: Tensor, factor: Tensor, longest: int) -> Tensor:
@@ -30,8 +32,9 @@ def lambda_returns(
     lam: float,
     longest: int,
 ) -> Tensor:
-    """Return TD(lambda) targets. Tensors are [F], or broadcast to [F, N].
+    """Return G_t = r_t + discount_t ((1 - lam) V_t+1 + lam G_t+1), the lambda-return.
 
+    See Sutton and Barto (2018), section 12.8. Tensors are [F], or broadcast to [F, N].
     `discount` is zero at termination and gamma elsewhere. `continues` is false at a sequence's
     last step, which therefore bootstraps wholly from `next_value` unless it terminated.
     """
@@ -40,10 +43,29 @@ def lambda_returns(
     return backward_scan(offset, carried, longest) if lam else offset
 
 
-def discounted_returns(reward: np.ndarray, valid: np.ndarray, gamma: float) -> np.ndarray:
-    """Return the discounted reward to come from each step: [B, T, ...], zero on padding."""
+def td_targets(batch: Batch, reward: Tensor, values: Tensor, gamma: float, lam: float) -> Tensor:
+    """Return the lambda-return of each step, given each frame's value.
+
+    `values` is [F] or [F, N], and so is the result. `reward` is [F], or each agent's, [F, N].
+    """
+    reward, discount, continues = (
+        column[:, None] if column.ndim < values.ndim else column
+        for column in (reward, batch.discount(gamma), batch.continues)
+    )
+    return lambda_returns(reward, discount, following(values), continues, lam, batch.longest)
+
+
+def discounted_returns(
+    reward: np.ndarray, valid: np.ndarray, gamma: float, beyond: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the return-to-go of each step: [B, T, ...], zero on padding.
+
+    `beyond` [B, ...] is the value of each episode's last frame.
+    """
     returns = np.where(valid.reshape(valid.shape + (1,) * (reward.ndim - 2)), reward, 0)
     returns = returns.astype(np.float64)
+    if beyond is not None:
+        returns[np.arange(len(valid)), valid.sum(axis=1) - 1] += gamma * beyond
     for t in reversed(range(returns.shape[1] - 1)):
         returns[:, t] += gamma * returns[:, t + 1]
     return returns

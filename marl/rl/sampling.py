@@ -32,7 +32,10 @@ def entropy(log_probs: Tensor, avail: Tensor) -> Tensor:
 def gumbel_softmax(
     logits: Tensor, avail: Tensor, spec: ActionSpec, temperature: float = 1.0
 ) -> Tensor:
-    """Draw one-hots [..., A] from the softmax, with the relaxed draw's gradient."""
+    """Draw one-hots [..., A] from the softmax, with the relaxed draw's gradient.
+
+    This is the straight-through Gumbel-softmax (Jang et al., 2017).
+    """
     noisy = logits + gumbel_like(logits)
     soft = log_softmax(noisy / temperature, avail, spec).exp()
     return encode_actions(best_choices(noisy.detach(), avail, spec), spec) + (soft - soft.detach())
@@ -46,12 +49,15 @@ def squashed_gaussian(outputs: Tensor, avail: Tensor) -> tuple[Tensor, Tensor]:
     mean, log_std = outputs.chunk(2, dim=-1)
     log_std, noise = log_std.clamp(*LOG_STD_RANGE), torch.randn_like(mean)
     raw = mean + log_std.exp() * noise
-    # log(1 - tanh(x)^2), in a form that stays finite where tanh rounds to 1.
-    log_slope = 2 * (math.log(2) - raw - nn.functional.softplus(-2 * raw))
-    log_density = -0.5 * (noise.square() + math.log(2 * math.pi)) - log_std - log_slope
+    # The tanh correction of SAC (Haarnoja et al., 2018, eq. 21), kept finite through softplus.
+    log_det_jacobian = 2 * (math.log(2) - raw - nn.functional.softplus(-2 * raw))
+    log_density = -0.5 * (noise.square() + math.log(2 * math.pi)) - log_std - log_det_jacobian
     return raw.tanh() * avail, (log_density * avail).sum(dim=-1)
 
 
 def invert_gradients(ascent: Tensor, values: Tensor) -> Tensor:
-    """Scale dQ/dp by the share of [-1, 1] that is left in its direction, negative past a bound."""
+    """Scale dQ/dp by the share of [-1, 1] that is left in its direction, negative past a bound.
+
+    These are the inverting gradients of Hausknecht and Stone (2016).
+    """
     return ascent * (1 - ascent.sign() * values) / 2

@@ -5,9 +5,11 @@ from dataclasses import replace
 import psutil
 import torch
 
+from marl.algorithms.captured import MAX_GRAPHS
 from marl.common.errors import UserError
 from marl.common.spec import EnvSpec, Task
 from marl.runs.plan import Plan
+from marl.training.collect import BATCH_BYTES
 from marl.training.process import memory_limit
 
 COPIES = 2  # the collector's parts, and the episodes that it joins them into
@@ -20,21 +22,45 @@ def with_memory_checked(plan: Plan, task: Task) -> Plan:
     rollout = COPIES * run.n_envs * episode_bytes(spec, frames=spec.horizon + 1)
     stops = run.stop_at_win_rate is not None or run.stop_at_return is not None
     evaluated = max(run.eval_episodes, run.confirm_episodes * stops)
-    evaluation = COPIES * evaluated * episode_bytes(spec, frames=2)
+    whole = min(evaluated * episode_bytes(spec, spec.horizon + 1), BATCH_BYTES)
+    evaluation = COPIES * max(whole, evaluated * episode_bytes(spec, frames=2))
     playing = max(rollout, evaluation)
+    stored = (replay, "The replay buffer", "buffer_episodes, or a limit in buffer_steps")
+    played = [
+        (rollout, f"A rollout of {run.n_envs:,} episodes", "n_envs, or a shorter time limit"),
+        (evaluation, "An evaluation", "eval_episodes or confirm_episodes"),
+    ]
+    on_card = 0
+    if run.device == "cuda":
+        update = (update_bytes(plan), "An update", "batch_size, n_envs or hidden")
+        growing = (2 * replay, *stored[1:])  # a column is copied when it grows
+        on_card, replay = growing[0] + playing + update[0], 0
+        _check(on_card, [growing, *played, update], torch.cuda.mem_get_info()[0], "The GPU")
     limit = memory_limit() - psutil.Process().memory_info().rss
-    if replay + playing > limit:
-        _, what, remedy = max(
-            (replay, "The replay buffer", "buffer_episodes, or a limit in buffer_steps"),
-            (rollout, f"A rollout of {run.n_envs:,} episodes", "n_envs, or a shorter time limit"),
-            (evaluation, "An evaluation", "eval_episodes or confirm_episodes"),
-        )
+    _check(replay + playing, [(replay, *stored[1:]), *played], limit, "This machine")
+    return replace(plan, replay_bytes=replay, rollout_bytes=playing, device_bytes=on_card)
+
+
+def _check(total: int, needs: list[tuple[int, str, str]], limit: int, giver: str) -> None:
+    if total > limit:
+        size, what, remedy = max(needs)
         raise UserError(
-            f"{what} may need {max(replay, playing) / 1e9:,.1f} GB, and the whole run "
-            f"{(replay + playing) / 1e9:,.1f} GB. This machine can give {limit / 1e9:,.1f} GB. "
-            f"Set a smaller {remedy}."
+            f"{what} may need {size / 1e9:,.1f} GB, and the whole run {total / 1e9:,.1f} GB. "
+            f"{giver} can give {limit / 1e9:,.1f} GB. Set a smaller {remedy}."
         )
-    return replace(plan, replay_bytes=replay, rollout_bytes=playing)
+
+
+def update_bytes(plan: Plan) -> int:
+    """A rough bound on static batches at the time limit, the graphs' copies, and activations."""
+    config, spec = plan.config.model_dump(), plan.spec
+    steps = config.get("window") or spec.horizon
+    sequences = config.get("batch_size") or plan.run.n_envs // config.get("minibatches", 1) + 1
+    if "batch_episodes" in config:
+        whole = (config["batch_episodes"], steps)
+        sequences, steps = whole if config["recurrent"] else (sequences, config["n_step"])
+    inputs = spec.n_agents * (spec.obs_dim + 3 * spec.n_actions) + spec.state_dim
+    activations = spec.n_agents * config["hidden"] * (16 + 8 * config["layers"])
+    return 4 * sequences * (steps + 1) * (MAX_GRAPHS * inputs + activations)
 
 
 def episode_bytes(spec: EnvSpec, frames: int) -> int:

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from marl.algorithms.base import Algorithm, AlgorithmConfig, Recipe
+from marl.algorithms.base import Algorithm, AlgorithmConfig
+from marl.algorithms.recipe import Recipe
 from marl.common.formats import FORMAT
 from marl.common.revisions import Revisions
 from marl.common.spec import EnvSpec, Task
@@ -39,6 +40,8 @@ class Plan:
     out: Path
     replay_bytes: int = 0
     rollout_bytes: int = 0
+    device_bytes: int = 0
+    """What it may need of a GPU's memory. The two above are then the host's share alone."""
 
     def settings(self) -> dict[str, Any]:
         """The content of config.yaml."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from marl.algorithms import ALGORITHMS, find_recipe
-from marl.common.credentials import errors_redacted
+from marl.common.credentials import errors_redacted, masked_settings
 from marl.common.errors import UserError
 from marl.common.settings import merged
 from marl.common.spec import ActionKind, EnvSpec
@@ -65,6 +65,7 @@ def plan_run(
                 f"{request.alg} cannot handle this task's {kind.replace('_', '-')} actions. "
                 f"These can: {', '.join(algorithms_for(kind))}."
             )
+        request = _with_device_preset(request, probe, out)
         if out is None:
             plan = _in_default_folder(request, probe, Path(root))
         else:
@@ -76,13 +77,25 @@ def plan_run(
         check_continues(plan)
         if plan.run.stop_at_win_rate is not None and not probe.spec.has_wins:
             raise UserError("This task has no wins to stop at. Use --stop-at-return.")
-        choose_device(plan.run.device)
+        if choose_device(plan.run.device).type == "cuda" and probe.has_resident:
+            probe.resident("cuda")  # which says if the extra is missing
         require_loggers(plan.run)
         return with_memory_checked(plan, probe.task)
 
 
 def algorithms_for(kind: ActionKind) -> list[str]:
     return [name for name in ALGORITHMS if kind in find_recipe(name).action_kinds]
+
+
+def _with_device_preset(
+    request: Request, probe: BatchedEnv, out: str | os.PathLike[str] | None
+) -> Request:
+    """A new battle on a GPU takes the preset `gpu`. A named folder keeps it on either device."""
+    stored = RunFolder(Path(out).expanduser()).stored_settings() if out else None
+    is_new_on_gpu = request.values.get("device") == "cuda" and probe.has_resident
+    if request.preset is None and (stored.get("preset") == "gpu" if stored else is_new_on_gpu):
+        return replace(request, preset="gpu")
+    return request
 
 
 def _in_default_folder(request: Request, probe: BatchedEnv, root: Path) -> Plan:
@@ -141,7 +154,7 @@ def _resolved(request: Request, probe: BatchedEnv, folder: RunFolder | None) -> 
         recipe=request.recipe,
         run=run.model_copy(update={"schedule_steps": run.schedule_steps or run.steps}),
         config=config,
-        changed=changed,
+        changed=masked_settings(changed),  # format 1 stored secrets
         code=request.code,
         refitted=frozenset(moved),
         out=folder.path if folder else Path(),

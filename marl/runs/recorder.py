@@ -8,6 +8,8 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
+import torch
+
 import marl
 from marl.analysis.text import run_title
 from marl.common.files import write_atomic
@@ -160,7 +162,12 @@ class Recorder:
         own = {"marl": marl.__version__, "python": python_version()}
         libraries = {name: version(name) for name in ("torch", "numpy", "numba")}
         users = (self.runner.collector.env, self.runner.evaluator.env, self.runner.algorithm)
-        return own | libraries | {k: v for user in users for k, v in user.versions.items()}
+        return (
+            own
+            | libraries
+            | _card(self.runner.algorithm.device)
+            | {k: v for user in users for k, v in user.versions.items()}
+        )
 
     def _write_new_results(self) -> None:
         if len(self.runner.history.rows) > self._rows_written:
@@ -192,3 +199,8 @@ class Recorder:
             image = draw_run(title, history.rows, history.returns, rolling, plan.spec.milestones)
             write_atomic(self.folder.path / "curves.png", image)
             self._rows_drawn = len(history.rows)
+
+
+def _card(device: torch.device) -> dict[str, str]:
+    """A run resumes exactly only on the same kind."""
+    return {"gpu": torch.cuda.get_device_name(device)} if device.type == "cuda" else {}

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from marl.algorithms import canonical_name, find_recipe
-from marl.algorithms.base import AlgorithmConfig, Recipe
+from marl.algorithms.base import AlgorithmConfig
+from marl.algorithms.recipe import Recipe
 from marl.common.credentials import concealed, masked
 from marl.common.errors import UserError, unknown
 from marl.common.files import read_yaml
@@ -71,7 +72,8 @@ def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> R
     from_file = _with_env_section(read_yaml(Path(config).expanduser())) if config else {}
     from_file = upgrade_settings(from_file, config)
     typed = upgrade_settings(_with_env_section(settings), "The config")
-    if "format" in from_file:
+    in_a_run = config and Path(config).name == "config.yaml" and _folder_of(config).record.is_file()
+    if "format" in from_file or in_a_run:
         check_stored_names(from_file, config or "", but=typed)
     elif "format" in typed:  # as a sweep hands it on
         check_stored_names(typed, "The run's config.yaml")
@@ -127,10 +129,14 @@ def _plugins(env: EnvName, options: Settings, alg: str) -> Plugins:
     return {"env": env, "opponents": options.get("opponents"), "mixer": alg}
 
 
+def _folder_of(config: str | os.PathLike[str]) -> RunFolder:
+    return RunFolder(Path(config).expanduser().parent)
+
+
 def _repeated(config: Path, stored: Settings, typed: Settings) -> Repeated | None:
     if not is_recorded(stored):
         return None
-    folder, changed = RunFolder(config.expanduser().parent), None
+    folder, changed = _folder_of(config), None
     with suppress(UserError):
         changed = folder.stored_changes() if config.name == folder.config.name else None
     return Repeated(

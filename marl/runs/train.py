@@ -16,12 +16,12 @@ from marl.common.user_code import trust
 from marl.common.user_code.objects import side_effects_ignored
 from marl.envs import EnvName, describe_env
 from marl.runs.continuing import check_continues
+from marl.runs.device import place, repeatable
 from marl.runs.plan import Plan
 from marl.runs.planning import plan_run
 from marl.runs.recorder import Recorder
 from marl.store.folder import RunFolder
 from marl.store.policies import load_policy
-from marl.training.collect import Collector
 from marl.training.loggers import make_loggers
 from marl.training.process import (
     choose_device,
@@ -128,8 +128,9 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
         for observer in observers:
             stack.callback(observer.close)
         envs = [stack.enter_context(plan.make_env()) for _ in ("collection", "evaluation")]
-        algorithm = plan.make_algorithm(envs[0].task, choose_device(plan.run.device))
-        collector, evaluator = (Collector(env, signals.check) for env in envs)
+        device = choose_device(plan.run.device)
+        stack.enter_context(repeatable(device))
+        algorithm, (collector, evaluator) = place(plan, envs, device, signals.check)
         runner = Runner(plan.run, algorithm, collector, evaluator, observers)
         recorder = Recorder(plan, runner)
         if plan.run.init_from and not folder.has_checkpoint:
@@ -145,6 +146,8 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
             env.keep_files_in(plan.out)
         for note in envs[0].notes:
             say(note)
+        if algorithm.on_device and not algorithm.static:
+            say("Updates take packed batches, without CUDA graphs: see docs/gpu.md.")
         if folder.has_checkpoint:
             recorder.restore()
             if (

@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
 from marl.algorithms.base import Algorithm
 from marl.common.errors import UserError
 from marl.common.formats import Trained, upgrade_checkpoint, upgrade_replay
@@ -68,13 +66,8 @@ class Checkpoint:
 
 
 def trained_parameters(algorithm: Algorithm) -> Trained:
-    """Name each optimiser's parameters by the first of the algorithm's parts that holds them."""
-    parts, names = algorithm.parts(), dict[int, str]()
-    for owner, part in parts.items():
-        for name, parameter in part.named_parameters(owner) if isinstance(part, nn.Module) else ():
-            names.setdefault(id(parameter), name)
     return {
-        owner: {names[id(parameter)]: tuple(parameter.shape) for parameter in part.parameters}
-        for owner, part in parts.items()
+        owner: {name: tuple(parameter.shape) for name, parameter in part.named.items()}
+        for owner, part in algorithm.parts().items()
         if isinstance(part, Optimiser)
     }

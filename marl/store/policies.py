@@ -13,7 +13,8 @@ from marl.common.formats import check_fields, upgrade_policy
 from marl.common.revisions import Revisions
 from marl.common.spec import EnvSpec
 from marl.envs import make_env
-from marl.networks.agent import AgentNetwork, NetworkConfig
+from marl.networks.agent import AgentNetwork
+from marl.networks.config import NetworkConfig
 from marl.networks.policy import Policy
 from marl.store.folder import RunFolder
 from marl.store.pymarl_agents import read_pymarl_agent

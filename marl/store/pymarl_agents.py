@@ -11,7 +11,8 @@ from torch import Tensor
 from marl.common.errors import UserError
 from marl.common.settings import validate
 from marl.common.spec import EnvSpec
-from marl.networks.agent import AgentNetwork, NetworkConfig
+from marl.networks.agent import AgentNetwork
+from marl.networks.config import NetworkConfig
 from marl.networks.policy import Policy
 
 MAX_BYTES = 256 * 2**20
@@ -60,7 +61,8 @@ def read_pymarl_agent(path: Path, spec: EnvSpec) -> Policy:
     with torch.random.fork_rng(devices=[]):
         network = AgentNetwork(validate(NetworkConfig, settings | sharing | extras[0]), spec)
     try:
-        for tower, agent in zip(network.towers, agents, strict=True):
+        towers = network.get_submodule("agent.towers").children()
+        for tower, agent in zip(towers, agents, strict=True):
             tower.load_state_dict({names[key]: value for key, value in agent.items()})
     except RuntimeError:
         raise UserError(f"The layers in {path} do not fit one another.") from None

@@ -53,7 +53,7 @@ def check(settings: dict[str, Any], root: Path) -> Checked:
         cores=max(run.threads, workers, threads),
         # Collection and evaluation each have workers of their own.
         memory=PROCESS_BYTES + data + 2 * workers * WORKER_BYTES + on_gpu * CUDA_BYTES,
-        device_memory=on_gpu * (CONTEXT_BYTES + getattr(plan, "device_bytes", 0)),
+        device_memory=on_gpu * (CONTEXT_BYTES + plan.device_bytes),
         finished=record.get("status") == "finished"
         and (record["steps"] >= run.steps or reached_target)
         and not folder.missing_outputs(plan.spec),

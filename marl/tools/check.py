@@ -15,7 +15,7 @@ from marl.data.episodes import Episodes
 from marl.data.replay import Replay, frame_bytes
 from marl.envs import EnvName, make_env
 from marl.envs.base import BatchedEnv
-from marl.networks.policy import RandomActor
+from marl.networks.actors import RandomActor
 from marl.runs.planning import algorithms_for
 from marl.training.collect import Collector
 from marl.training.process import isolated_torch

@@ -13,7 +13,7 @@ from marl.common.errors import UserError
 from marl.common.settings import Config, nested, validate
 from marl.envs import EnvName
 from marl.envs.base import BatchedEnv
-from marl.networks.policy import Actor, PolicyActor, RandomActor
+from marl.networks.actors import Actor, PolicyActor, RandomActor
 from marl.runs.reopening import reopened
 from marl.store.policies import load_policy, policy_origin
 from marl.training.collect import Collector

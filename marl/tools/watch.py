@@ -11,7 +11,7 @@ from marl.common.errors import UserError
 from marl.common.files import check_output, check_replaceable, write_output
 from marl.common.settings import Config, validate
 from marl.envs.base import BatchedEnv
-from marl.networks.policy import Actor
+from marl.networks.actors import Actor
 from marl.runs.reopening import reopened
 from marl.store.policies import Origin
 from marl.store.trajectory import MAX_EPISODES, Diverged, Episode, ReplayActor, Trajectory

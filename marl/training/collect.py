@@ -4,15 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from marl.common.errors import RunError
-from marl.common.spec import Step
+from marl.common.spec import EnvSpec, Step
 from marl.data.episodes import FRAME_FIELDS, Episodes
-from marl.envs.base import BatchedEnv
-from marl.networks.policy import Actor
+from marl.envs.base import BatchedEnv, ResidentEnv
+from marl.networks.actors import Actor
 
 MAX_ATTEMPTS = 20  # a backstop: an environment that can crash gives up by its own rule first
 BATCH_BYTES = 256 * 2**20  # the most that the observations of one batch may take
+DEVICE_BATCH_BYTES = 4 * 2**30
+STEPS_BETWEEN_WAITS = 4
+
+
+def episode_bytes(spec: EnvSpec) -> int:
+    """The size of the observations and states of an episode that lasts to the time limit."""
+    return 4 * (spec.horizon + 1) * (spec.n_agents * spec.obs_dim + spec.state_dim)
 
 
 class Collector:
@@ -24,9 +33,7 @@ class Collector:
     def __init__(self, env: BatchedEnv, on_step: Callable[[], None] = lambda: None) -> None:
         self.env, self.on_step = env, on_step
         self.discarded = 0
-        spec = env.spec
-        episode_bytes = 4 * (spec.horizon + 1) * (spec.n_agents * spec.obs_dim + spec.state_dim)
-        self.max_batch = env.max_batch or max(32, min(1024, BATCH_BYTES // episode_bytes))
+        self.max_batch = env.max_batch or max(32, min(1024, BATCH_BYTES // episode_bytes(env.spec)))
 
     def play(self, actor: Actor, seeds: np.ndarray, frames: bool = True) -> Episodes:
         """Return exactly one episode per seed.
@@ -72,6 +79,50 @@ class Collector:
             if not active.any():
                 return recording.episodes(), failed
         raise RunError(f"An episode went on beyond the environment's limit of {horizon} steps.")
+
+
+class ResidentCollector(Collector):
+    """Plays `resident`, a twin of `env` on a device, and waits for it only every few steps."""
+
+    def __init__(
+        self, env: BatchedEnv, resident: ResidentEnv, on_step: Callable[[], None] = lambda: None
+    ) -> None:
+        super().__init__(env, on_step)
+        self.resident = resident
+        self.max_batch = max(32, DEVICE_BATCH_BYTES // episode_bytes(env.spec))
+
+    def _play_batch(
+        self, actor: Actor, seeds: np.ndarray, frames: bool
+    ) -> tuple[Episodes, np.ndarray]:
+        step: Any = self.resident.reset(seeds)
+        actor.begin(len(seeds))
+        seen = [name for name in FRAME_FIELDS if getattr(step, name) is not None]
+        outcomes = ["reward", "terminated", "truncated"]
+        series: dict[str, list[Tensor]] = {name: [getattr(step, name).clone()] for name in seen}
+        series |= {name: [] for name in (*outcomes, "actions", "valid")}
+        active = torch.ones_like(step.terminated)
+        for t in range(self.env.spec.horizon):
+            series["actions"].append(actor.act(step))
+            series["valid"].append(active)
+            step = self.resident.step(series["actions"][-1], active)
+            for name in outcomes + seen * (frames or t == 0):
+                series[name].append(getattr(step, name).clone())
+            active = active & ~(step.terminated | step.truncated)
+            self.on_step()
+            if (t + 1) % STEPS_BETWEEN_WAITS == 0 and not active.any():
+                break
+        self.resident.check()
+
+        valid = torch.stack(series.pop("valid"), dim=1).cpu().numpy()
+        longest = valid.sum(axis=1).max()
+        arrays: dict[str, Any] = {"valid": valid[:, :longest]}
+        for name in list(series):
+            arrays[name] = torch.stack(series.pop(name)[: longest + (name in seen)], dim=1)
+        arrays |= {name: arrays[name].cpu().numpy() * arrays["valid"] for name in outcomes}
+        # A copy that has ended is left untouched, so it still shows its last step.
+        stats = {name: values.cpu().numpy().astype(float) for name, values in step.stats.items()}
+        won = None if step.won is None else step.won.cpu().numpy().copy()
+        return Episodes(**arrays, won=won, stats=stats), np.zeros(len(seeds), bool)
 
 
 class _Recording:

@@ -24,7 +24,16 @@ class RunConfig(Config):
     )
     checkpoint_seconds: float = Field(30.0, ge=0, description="Time between checkpoints.")
     threads: int = Field(1, gt=0, le=1024, description="Threads for matrix products.")
-    device: Literal["cpu", "cuda", "auto"] = Field("cpu", description="Where networks run.")
+    device: Literal["cpu", "cuda", "auto"] = Field(
+        "cpu", description="Where networks, replay and battles are. `auto` is the CPU for now."
+    )
+    static: bool = Field(
+        False, description="Play and learn on the CPU as on a GPU: in tensors of fixed shapes."
+    )
+    cuda_graphs: bool = Field(True, description="On a GPU, replay updates and acting as graphs.")
+    simulate_on: Literal["device", "host"] = Field(
+        "device", description="Where a GPU run plays its battles. The result is the same."
+    )
     tensorboard: bool = Field(False, description="Also log to TensorBoard, in the run folder.")
     wandb_project: str | None = Field(None, description="Also log to this W&B project.")
 
@@ -38,6 +47,9 @@ ADJUSTABLE = frozenset(
         "checkpoint_seconds",
         "threads",
         "device",
+        "static",
+        "cuda_graphs",
+        "simulate_on",
         "tensorboard",
         "wandb_project",
         "env.threads",

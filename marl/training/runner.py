@@ -1,14 +1,13 @@
 """The one training loop: collect, learn, evaluate, save."""
 
 import math
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from marl.algorithms.base import Algorithm, Progress
 from marl.common.errors import RunError
 from marl.data.episodes import Episodes
-from marl.networks.policy import PolicyActor
+from marl.training import clock
 from marl.training.collect import Collector
 from marl.training.history import History, Row, summarise
 from marl.training.progress import Observer
@@ -37,12 +36,12 @@ class Runner:
         self.steps = self.episodes = self.rollouts = 0
         self.best: dict[str, Any] = {}  # the score, steps and weights of the best evaluation
         self.confirmation: Row = {}  # fresh episodes of the current policy, if any were played
-        self._started = time.monotonic()
+        self._started = clock.now()
 
     @property
     def seconds(self) -> float:
-        """Wall-clock time spent on this run, over all the processes that have continued it."""
-        return time.monotonic() - self._started
+        """Wall-clock time spent on this run, in all its processes, but not on compiling."""
+        return clock.now() - self._started
 
     def run(self, after_change: Callable[[], None] = lambda: None) -> None:
         """Go on to the end, calling `after_change` after each rollout and evaluation."""
@@ -63,8 +62,7 @@ class Runner:
         episodes = self.collector.play(self.algorithm.explorer(progress, rng), seeds)
 
         rng = start_stream(config.seed, Stream.LEARN, self.rollouts)
-        self.algorithm.calibrate(episodes)
-        metrics = self.algorithm.learn(episodes, progress, rng)
+        metrics = self.algorithm.train_on(episodes, progress, rng)
         self._check_finite(metrics)
 
         news = self.history.add_rollout(episodes, metrics, self.steps)
@@ -78,15 +76,15 @@ class Runner:
                 observer.say(message)
 
     def evaluate(self) -> None:
-        episodes = self._play_greedily(Stream.EVALUATE, self.config.eval_episodes)
+        episodes, sample = self._play_greedily(Stream.EVALUATE, self.config.eval_episodes)
         seconds = self.seconds
         last = self.history.rows[-1] if self.history.rows else {"steps": 0, "seconds": 0.0}
         speed = (self.steps - last["steps"]) / max(seconds - last["seconds"], 1e-3)
         position = {"steps": self.steps, "episodes": self.episodes}
         timing = {"seconds": round(seconds, 3), "steps_per_second": round(speed, 1)}
-        diagnosis = self.algorithm.diagnose(episodes)
+        diagnosis = self.algorithm.diagnose(sample)
         row = self.history.add_evaluation(position | timing, episodes, diagnosis)
-        if not self.best or _score(row) >= self.best["score"]:
+        if not self.best or self.best["untrained"] or _score(row) >= self.best["score"]:
             self._keep_as_best(row)
         for observer in self.observers:
             observer.evaluated(row)
@@ -99,11 +97,11 @@ class Runner:
         row, config = self.history.rows[-1], self.config
         targets = {"win_rate": config.stop_at_win_rate, "return": config.stop_at_return}
         met = {k: v for k, v in targets.items() if v is not None and row[f"eval_{k}"] >= v}
-        if not met or row["steps"] != self.steps:
+        if not met or row["steps"] != self.steps or self._is_untrained():
             return False
         if config.confirm_episodes:
             if self.confirmation.get("episodes") != config.confirm_episodes:
-                episodes = self._play_greedily(Stream.CONFIRM, config.confirm_episodes)
+                episodes, _ = self._play_greedily(Stream.CONFIRM, config.confirm_episodes)
                 self.confirmation = {"episodes": len(episodes)} | summarise(episodes, self.spec)
             if not any(self.confirmation[name] >= target for name, target in met.items()):
                 return False
@@ -124,7 +122,7 @@ class Runner:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.steps, self.episodes, self.rollouts = state["counts"]
         self.collector.discarded, self.evaluator.discarded = state["discarded"]
-        self._started = time.monotonic() - state["seconds"]
+        self._started = clock.now() - state["seconds"]
         self.best, self.confirmation = state["best"], state["confirmation"]
         self.history.load_state_dict(state["history"])
         self.algorithm.load_state_dict(state["algorithm"])
@@ -135,13 +133,26 @@ class Runner:
         last, every = self.history.rows[-1]["steps"], self.config.eval_every
         return self.steps // every > last // every or last < self.steps >= self.config.steps
 
-    def _play_greedily(self, stream: Stream, count: int) -> Episodes:
+    def _play_greedily(self, stream: Stream, count: int) -> tuple[Episodes, Episodes]:
+        """Return the outcomes of `count` episodes, and as many as fit in one batch, whole."""
         seeds = episode_seeds(start_stream(self.config.seed, stream, self.steps), count)
-        return self.evaluator.play(PolicyActor(self.algorithm.policy), seeds, frames=False)
+        actor, whole = self.algorithm.greedy_actor(), self.evaluator.max_batch
+        parts = [self.evaluator.play(actor, seeds[:whole])]
+        if count > whole:
+            parts.append(self.evaluator.play(actor, seeds[whole:], frames=False))
+        return Episodes.concatenate([part.without_frames() for part in parts]), parts[0]
 
     def _keep_as_best(self, row: Row) -> None:
         weights = {k: v.clone() for k, v in self.algorithm.policy.state_dict().items()}
-        self.best = {"score": _score(row), "steps": self.steps, "weights": weights}
+        about = {"score": _score(row), "steps": self.steps, "untrained": self._is_untrained()}
+        self.best = about | {"weights": weights}
+
+    def _is_untrained(self) -> bool:
+        """Whether the policy still has its random first weights, whose luck counts for nothing."""
+        if not self.best:
+            return self.config.init_from is None
+        first, now = self.best["weights"], self.algorithm.policy.named_parameters()
+        return self.best["untrained"] and all(p.cpu().equal(first[k].cpu()) for k, p in now)
 
     def _check_finite(self, metrics: Row) -> None:
         weights = sum(p.detach().sum() for p in self.algorithm.policy.parameters())

@@ -30,7 +30,7 @@ def test_every_off_policy_algorithm_stores_copies_and_learns_from_them(alg):
     settings |= {"updates_per_episode": 1, "updates_per_step": 0}
     learner = recipe.build(validate(recipe.config, settings), env.task, torch.device("cpu"))
 
-    metrics = learner.learn(play(env, range(5)), Progress(), np.random.default_rng(0))
+    metrics = learner.train_on(play(env, range(5)), Progress(), np.random.default_rng(0))
 
     assert len(learner.replay) == 20 and learner.tally.updates == 1
     assert learner.replay.state_dict()["columns"]["terminated"].sum() == 15

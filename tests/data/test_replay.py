@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from marl.common.spec import Task
+from marl.data.batch import following
 from marl.data.replay import SLACK, Replay, frame_bytes
 from tests.samples import SPEC, batch_of, random_episodes
 
@@ -71,3 +72,18 @@ def test_the_memory_estimate_is_what_replay_stores(state_is_obs):
     assert stored == frame_bytes(task) * episodes.valid_frames.sum()
     width = replay.sample_episodes(np.random.default_rng(0), 1).state.shape[1]
     assert width == (33 if state_is_obs else 13)
+
+
+def test_with_overhang_every_step_is_trained_on_equally_often():
+    replay = Replay(Task(SPEC), max_episodes=3)
+    replay.add(numbered(0, (7, 1, 2)))
+    batch = replay.sample_windows(np.random.default_rng(0), 8000, length=5, overhang=True)
+
+    steps, counts = batch.reward[batch.is_step].unique(return_counts=True)
+
+    assert steps.tolist() == [0, 1, 2, 3, 4, 5, 6, 100, 200, 201]
+    assert (counts / counts.sum()).tolist() == pytest.approx([0.1] * 10, abs=0.01)
+    assert (following(batch.reward) == batch.reward + 1)[batch.continues].all()
+    assert (
+        batch.previous_actions[batch.first].any(dim=(1, 2)) == (batch.reward[batch.first] % 100 > 0)
+    ).all()

@@ -5,8 +5,9 @@ import torch
 from marl.common.spec import TargetLayout
 from marl.data.batch import Batch
 from marl.envs import make_env
-from marl.networks.agent import AgentNetwork, NetworkConfig
-from marl.networks.policy import RandomActor
+from marl.networks.actors import RandomActor
+from marl.networks.agent import AgentNetwork
+from marl.networks.config import NetworkConfig
 from marl.networks.sorting import plain_sort_units, sort_units
 from marl.training.collect import Collector
 

@@ -5,12 +5,14 @@ import torch
 from marl.common.spec import ActionSpec, EnvSpec
 from marl.data.batch import encode_actions, following
 from marl.networks import layers
-from marl.networks.agent import AgentNetwork, NetworkConfig
+from marl.networks.agent import AgentNetwork
+from marl.networks.config import NetworkConfig
+from marl.networks.cpu import functions
 from marl.networks.gru import GRU
 from marl.rl.optimiser import Optimiser
 from marl.rl.returns import discounted_returns, lambda_returns
 from marl.training.process import isolated_torch
-from tests.samples import batch_of, random_episodes
+from tests.samples import SPEC, batch_of, random_episodes
 
 
 def targets(batch, values, gamma, lam):
@@ -112,7 +114,7 @@ def test_the_optimiser_takes_the_steps_of_torch_optim(kind, reference):
     torch.manual_seed(0)
     ours, theirs = torch.nn.Linear(4, 3), torch.nn.Linear(4, 3)
     theirs.load_state_dict(ours.state_dict())
-    optimiser = Optimiser(ours.parameters(), kind, eps=1e-3, clip=2.0)
+    optimiser = Optimiser(ours, kind, eps=1e-3, clip=2.0)
     oracle, norms = reference(theirs.parameters(), lr=0.01, eps=1e-3), []
     for step in range(20):
         x = torch.randn(5, 4) * (0.2 + step % 3 * 2)
@@ -125,6 +127,65 @@ def test_the_optimiser_takes_the_steps_of_torch_optim(kind, reference):
         oracle.step()
     assert min(norms) < 2 < max(norms)
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("lr", [0.01, torch.tensor(0.01, dtype=torch.float64)])
+@pytest.mark.parametrize(
+    ("kind", "reference"), [("adam", torch.optim.Adam), ("rmsprop", torch.optim.RMSprop)]
+)
+def test_a_parameter_without_a_gradient_stands_still_as_in_torch_optim(kind, reference, lr):
+    torch.manual_seed(0)
+    ours, theirs = (torch.nn.ModuleList(torch.nn.Linear(4, k) for k in (3, 2)) for _ in range(2))
+    theirs.load_state_dict(ours.state_dict())
+    optimiser, oracle = Optimiser(ours, kind), reference(theirs.parameters(), lr=0.01)
+    for used in [(0,), (0, 1), (0,), (0,), (1,), (0, 1), (0, 1)]:
+        x = torch.randn(5, 4)
+        optimiser.step(sum(ours[i](x).square().mean() for i in used), lr)
+        oracle.zero_grad()
+        sum(theirs[i](x).square().mean() for i in used).backward()
+        oracle.step()
+        torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_moments_follow_their_parameters_into_another_order():
+    layers = {"a": torch.nn.Linear(2, 2), "b": torch.nn.Linear(2, 2)}
+    first, second = (
+        Optimiser(torch.nn.ModuleDict({k: layers[k] for k in o})) for o in ("ab", "ba")
+    )
+    first.step(layers["a"](torch.ones(2)).sum(), 0.1)
+    second.load_state_dict(first.state_dict())
+    assert second.steps.tolist() == [0, 0, 1, 1]
+    assert not second.mean[:6].any() and torch.equal(second.mean[6:], first.mean[:6])
+
+
+@pytest.mark.parametrize("settings", [{}, {"layers": 2, "recurrent": False}])
+def test_compiled_layers_have_the_second_derivatives_of_torchs(settings, monkeypatch):
+    torch.manual_seed(0)
+    config = NetworkConfig(hidden=8, layer_norm=True, score_targets=True, **settings)
+    network, found = AgentNetwork(config, SPEC), []
+    monkeypatch.setattr(layers, "COMPILED_FROM_ROWS", 1)
+    monkeypatch.setattr(layers, "BLAS_FROM_PRODUCTS", 1)
+    for compiled in (True, False):
+        if not compiled:
+            monkeypatch.setattr(functions, "is_compilable", lambda x: False)
+        with isolated_torch(1):
+            weights, loss = list(network.parameters()), network(batch_of(random_episodes())).pow(3)
+            slopes = torch.autograd.grad(loss.mean(), weights, create_graph=True)
+            found.append(torch.autograd.grad(sum(s.square().sum() for s in slopes), weights))
+    assert all(part.any() for part in found[0])
+    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("remembers", [False, True])
+def test_unrolling_a_gru_equals_stepping_it_from_any_memory(remembers):
+    torch.manual_seed(0)
+    gru, x, start = GRU(4, 6), torch.randn(2, 5, 3, 4), torch.randn(2, 3, 6) * remembers
+    states, last = gru(x, start)
+    memory = start
+    for t in range(5):
+        state, memory = gru(x[:, t : t + 1], memory)
+        torch.testing.assert_close(state[:, 0], states[:, t])
+    torch.testing.assert_close(memory, last)
 
 
 def test_each_choice_of_a_multi_discrete_action_gets_its_own_one_hot():

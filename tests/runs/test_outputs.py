@@ -9,7 +9,7 @@ from PIL import Image
 
 import marl
 from marl.envs import make_env
-from marl.networks.policy import RandomActor
+from marl.networks.actors import RandomActor
 from marl.runs.planning import Plan
 from marl.store.storage import read_state
 from marl.sweeps import child

@@ -122,6 +122,7 @@ def test_inspect_does_not_load_any_name_as_a_mixer(capsys, dropped):
     file.write_text(dump_yaml({k: v for k, v in settings.items() if k not in dropped}))
     code, _, error = command("inspect run", capsys)
     assert code == 2 and "cannot be seen to be a mixer" in error and not Path("ran").exists()
+    assert command("train --config run/config.yaml", capsys)[0] == 2 and not Path("ran").exists()
 
 
 def test_code_that_came_in_the_runs_folder_is_not_run():

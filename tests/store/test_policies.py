@@ -9,10 +9,11 @@ import torch
 from torch import nn
 
 import marl
-from marl.common.spec import TargetLayout
 from marl.envs import make_env
-from marl.networks.agent import AgentNetwork, NetworkConfig
-from marl.networks.policy import Policy, PolicyActor
+from marl.networks.actors import PolicyActor
+from marl.networks.agent import AgentNetwork
+from marl.networks.config import NetworkConfig
+from marl.networks.policy import Policy
 from marl.store.policies import Origin, save_policy
 from marl.training.collect import Collector
 from tests.runs.helpers import small_run
@@ -165,7 +166,7 @@ def test_init_from_starts_with_those_weights_and_resumes_without_them(tmp_path, 
 @pytest.mark.parametrize(
     ("config", "change", "message"),
     [
-        ({"sort_units": True}, {"targets": TargetLayout(4, 3, 5, 6, 5, 29)}, "other kinds of unit"),
+        ({"sort_units": True}, {"healer_flag": 29}, "other kinds of unit"),
         ({"sharing": "role"}, {"roles": (0, 1, 1)}, r"roles \(0, 0, 0\).*\(0, 1, 1\)"),
     ],
 )

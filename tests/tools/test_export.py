@@ -5,8 +5,10 @@ import torch
 import marl
 from marl.common.spec import ActionSpec, EnvSpec
 from marl.envs import make_env
-from marl.networks.agent import AgentNetwork, NetworkConfig
-from marl.networks.policy import Policy, PolicyActor
+from marl.networks.actors import PolicyActor
+from marl.networks.agent import AgentNetwork
+from marl.networks.config import NetworkConfig
+from marl.networks.policy import Policy
 from marl.store.policies import Origin, save_policy
 from marl.tools.export import export, to_onnx
 

@@ -35,7 +35,7 @@ def test_wandb_gets_the_rows_under_one_id_and_changes_nothing(tmp_path, monkeypa
     monkeypatch.setattr(wandb.Run, "log", spy)
     try:
         train(tmp_path / "logged", 64, wandb_project="test", schedule_steps=64)
-        run = train(tmp_path / "logged", 128, wandb_project="test")
+        run = train(tmp_path / "logged", 128, wandb_project="test", schedule_steps=64)
     finally:
         wandb.teardown()
     assert rows == [(rows[0][0], "iql", steps) for steps in run.evaluate_itr]

@@ -1,25 +1,23 @@
 """What the actor-critic methods share: networks, the critics' loss and the order of an update."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
-import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from marl.algorithms.actor_critic.transitions import Frames, Transitions, transitions
-from marl.algorithms.base import Progress
-from marl.algorithms.off_policy import OffPolicy, OffPolicyConfig
+from marl.algorithms.base import is_built_in, loss_figures, summed
+from marl.algorithms.off_policy import OffPolicyConfig
+from marl.algorithms.value_gap import ValueLearner
 from marl.common.errors import UserError
-from marl.common.spec import Task
-from marl.data.batch import Batch, encode_actions
-from marl.data.episodes import Episodes
-from marl.networks.agent import AgentNetwork
+from marl.common.spec import ActionKind, Task
+from marl.data.batch import Batch, Rows, encode_actions
+from marl.networks.agent import AgentNetwork, sharing_unrolls
 from marl.networks.critics import Critics
-from marl.networks.policy import Policy, Squash
-from marl.rl.optimiser import Optimiser, make_target, update_target
-from marl.rl.returns import discounted_returns
+from marl.networks.policy import Policy
+from marl.rl.optimiser import Optimiser, gradients_for, make_target, update_target
 
 
 class ActorCriticConfig(OffPolicyConfig):
@@ -47,113 +45,148 @@ class ActorCriticConfig(OffPolicyConfig):
         return self
 
 
-class ActorCritic(OffPolicy):
-    """Local actors and per-agent critics. Subclasses say how actors act, bootstrap and improve."""
+class ActorCritic(ValueLearner):
+    """Local actors and per-agent critics. Subclasses say how actors act, bootstrap and improve.
+
+    `losses` holds the critics' loss and any further ones. The actors' own comes after that step,
+    from `actor_losses`, and what the further ones ask of the actors is added to it.
+    """
 
     config: ActorCriticConfig
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete", "multi_discrete", "continuous")
+    capturable = True
     n_critics: ClassVar[int] = 1
-    squash: ClassVar[Squash] = "tanh"
+    own_networks: ClassVar[tuple[str, ...]] = ("agents", "critics")
 
-    def __init__(
-        self,
-        config: ActorCriticConfig,
-        task: Task,
-        device: torch.device,
-        n_outputs: int | None = None,
-    ) -> None:
-        super().__init__(config, task, device)
-        if config.rewards == "own" and not self.spec.has_agent_rewards:
+    def __init__(self, config: ActorCriticConfig, task: Task, device: torch.device) -> None:
+        if config.rewards == "own" and not task.spec.has_agent_rewards:
             raise UserError("This task rewards only the team as a whole, so set rewards=team.")
-        self.actors = AgentNetwork(config, self.spec, n_outputs).to(device)
-        sizes = [config.critic_hidden] * config.critic_layers
-        self.critics = Critics(
+        super().__init__(config, task, device)
+        self.actors: AgentNetwork = self.online["agents"]
+        self.critics: Critics = self.online["critics"]
+        self.target_critics = make_target(self.critics)
+        self.actor_optimiser = Optimiser(self.trained("agents"), clip=config.grad_clip)
+        self.critic_optimiser = Optimiser(self.trained("critics"), clip=config.grad_clip)
+        self.other_optimiser = self.optimiser_of_others(*self.own_networks)
+
+    def build_networks(self) -> dict[str, nn.Module]:
+        config, networks = self.config, super().build_networks()
+        networks["critics"] = Critics(
             self.spec,
-            sizes,
+            [config.critic_hidden] * config.critic_layers,
             copies=self.n_critics,
             central=config.central_critic,
             layer_norm=config.critic_layer_norm,
             standardise=config.standardise,
-        ).to(device)
-        self.policy = Policy(self.actors, self.squash)
-        self.target_critics = make_target(self.critics)
-        self.actor_optimiser = Optimiser(self.actors.parameters(), clip=config.grad_clip)
-        self.critic_optimiser = Optimiser(self.critics.parameters(), clip=config.grad_clip)
+        )
+        return networks
+
+    @property
+    def own_rewards(self) -> bool:
+        return self.config.rewards == "own" or self.spec.own_rewards
+
+    def outputs(self, batch: Batch) -> Tensor:
+        """The actors' outputs, [F, N, K]."""
+        return self.actors(batch)
+
+    def features(self, batch: Batch) -> Tensor:
+        """The features [F, N, H] that they come from."""
+        return self.actors.with_features(batch)[1]
 
     @abstractmethod
-    def next_values(self, then: Frames) -> Tensor:
+    def next_values(self, frames: Frames) -> Tensor:
         """Return what each agent bootstraps from, [R, N]."""
 
     @abstractmethod
-    def actor_losses(self, now: Frames) -> Tensor:
+    def actor_losses(self, current: Frames) -> Tensor:
         """Return each agent's loss [N], with its action recomputed and the others replayed."""
 
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        return {"critic": self.critic_loss(self.transitions(batch))}
+
     def critic_loss(self, steps: Transitions) -> Tensor:
-        """The mean squared error over steps, agents and critics."""
+        """(Q_i - y_i)^2, averaged over steps, agents and critics (Lowe et al., 2017, eq. 6)."""
         with torch.no_grad():
             targets = self.critic_targets(steps)
-        now, taken = steps.now, self.replayed(steps.now)
-        return (self.critics(now.obs, now.state, taken, taken) - targets).square().mean()
+        current, taken = steps.current, self.replayed(steps.current)
+        errors = (self.critics(current.obs, current.state, taken, taken) - targets).square()
+        return Rows(mask=current.mask).mean(errors.transpose(0, 1))
 
     def critic_targets(self, steps: Transitions) -> Tensor:
         """Return n-step targets, [R, N]."""
-        return steps.reward + steps.discount * self.next_values(steps.then)
+        return steps.reward + steps.discount * self.next_values(steps.next)
 
+    @torch.no_grad()
     def transitions(self, batch: Batch) -> Transitions:
-        config = self.config
-        reward = batch.agent_rewards if config.rewards == "own" else batch.reward[:, None]
-        assert reward is not None
-        return transitions(batch, reward, config.gamma, config.n_step, config.recurrent)
+        if Transitions not in batch.cache:
+            config = self.config
+            reward = self.agent_rewards(batch) if self.own_rewards else self.rewards(batch)[:, None]
+            found = transitions(batch, reward, config.gamma, config.n_step, config.recurrent)
+            batch.cache[Transitions] = found
+        return batch.cache[Transitions]
 
-    def replayed(self, now: Frames) -> Tensor:
+    def replayed(self, current: Frames) -> Tensor:
         """The actions that were taken, as the critics read them: [R, N, A]."""
-        return now.counted(encode_actions(now.pick(now.batch.actions), self.spec.actions))
+        return current.counted(
+            encode_actions(current.pick(current.batch.actions), self.spec.actions)
+        )
 
     def greedy(self, actors: AgentNetwork, frames: Frames) -> Tensor:
         """The actions that `actors` would take in evaluation, likewise."""
         actions = self.policy.greedy(frames.outputs(actors), frames.avail)
         return frames.counted(encode_actions(actions, self.spec.actions))
 
-    def update(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
-        steps, share = self.transitions(batch), self.lr_share(progress)
-        loss = self.critic_loss(steps)
-        norm = self.critic_optimiser.step(loss, self.config.critic_lr * share)
-        metrics = {"loss": loss.detach(), "grad_norm": norm}
-        if self.tally.updates % self.config.policy_delay == 0:
-            if self.tally.updates > self.config.critic_head_start:
-                metrics |= self.update_actors(steps.now, share)
-            for target, online in self.followers():
-                update_target(target, online, self.config.target_tau)
-        return metrics
+    def update(self, batch: Batch) -> dict[str, Tensor]:
+        config, updates = self.config, self.tally.updates
+        due = updates % config.policy_delay == 0
+        return self.run_step(self._descend, batch, due, due and updates > config.critic_head_start)
 
-    def update_actors(self, now: Frames, lr_share: float) -> dict[str, Tensor]:
-        return self.descend(self.actor_losses(now), lr_share)
+    def _descend(self, batch: Batch, move_targets: bool, move_actors: bool) -> dict[str, Tensor]:
+        config = self.config
+        with sharing_unrolls(batch):
+            losses = self.losses(batch)
+        loss, others = summed(losses), [self.other_optimiser] if self.other_optimiser else []
+        of_critics, further, *of_others = gradients_for(
+            loss, self.critic_optimiser, self.actor_optimiser, *others
+        )
+        norm = self.critic_optimiser.apply(of_critics, self.scheduled(config.critic_lr))
+        figures = {"loss": loss, "grad_norm": norm, **loss_figures(losses)}
+        for optimiser, gradients in zip(others, of_others, strict=True):
+            figures["other_grad_norm"] = optimiser.apply(gradients, self.scheduled(config.lr))
+        if move_actors:
+            loss = self.actor_losses(self.transitions(batch).current).mean()
+            (own,) = gradients_for(loss, self.actor_optimiser)
+            both = [
+                a if b is None else b if a is None else a + b
+                for a, b in zip(own, further, strict=True)
+            ]
+            norm = self.actor_optimiser.apply(both, self.scheduled(config.lr))
+            figures |= {"actor_loss": loss, "actor_grad_norm": norm}
+            self.after_actors()
+        for target, online in self.target_pairs() if move_targets else ():
+            update_target(target, online, config.target_tau)
+        batch.cache.clear()  # its frames refer back to it, which would keep it in memory
+        return figures
 
-    def descend(self, actor_losses: Tensor, lr_share: float) -> dict[str, Tensor]:
-        """Step the actors, and nothing else, down their losses [N]."""
-        loss = actor_losses.mean()
-        norm = self.actor_optimiser.step(loss, self.config.lr * lr_share)
-        return {"actor_loss": loss.detach(), "actor_grad_norm": norm}
+    def after_actors(self) -> None:
+        """The actors have just moved."""
 
-    def followers(self) -> list[tuple[nn.Module, nn.Module]]:
+    def target_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
         """Each target network, with the network that it follows."""
         return [(self.target_critics, self.critics)]
 
-    @torch.no_grad()
-    def diagnose(self, episodes: Episodes) -> dict[str, float]:
-        """The critics' value at the first state, beside the discounted return then earned."""
-        batch = Batch.from_episodes(episodes.beginnings(), self.task, self.device)
-        start = Frames(batch, batch.first)
-        actions = self.greedy(self.actors, start)
-        estimate = self.critics(start.obs, start.state, actions, actions).mean().item()
-        earned = self.returns_to_come(episodes)[:, 0].mean()
-        return {"value_estimate": estimate / self.reward_factor, "value_earned": float(earned)}
+    def greedy_values(self, batch: Batch, rows: Tensor) -> Tensor:
+        frames = Frames(batch, rows)
+        actions = self.greedy(self.actors, frames)
+        values = self.critics(frames.obs, frames.state, actions, actions)
+        return values.mean(dim=0) / self.reward_factor
 
-    def returns_to_come(self, episodes: Episodes) -> np.ndarray:
-        """The discounted return from each step: [B, T, N], or [B, T, 1] for the team's."""
-        own = self.config.rewards == "own"
-        reward = episodes.agent_rewards if own else episodes.reward[..., None]
-        assert reward is not None
-        return discounted_returns(reward, episodes.valid, self.config.gamma)
+    def rescale_values(self, ratio: float) -> bool:
+        if not is_built_in(type(self).losses):
+            return False
+        for critics in (self.critics, self.target_critics):
+            critics.scale_outputs(ratio)
+        return True
 
     def adopt(self, policy: Policy) -> None:
         squashed_alike = policy.squash == self.squash or not self.spec.actions.n_continuous
@@ -163,14 +196,11 @@ class ActorCritic(OffPolicy):
                 "else. Continue it with the algorithm that trained it."
             )
         super().adopt(policy)
-        for target, online in self.followers():
+        for target, online in self.target_pairs():
             update_target(target, online)
 
-    def parts(self) -> dict[str, Any]:
-        names = ("actors", "critics", "target_critics", "actor_optimiser", "critic_optimiser")
-        return super().parts() | {name: getattr(self, name) for name in names}
-
-    def draw(self, rng: np.random.Generator) -> Batch:
-        if self.config.recurrent:
-            return self.replay.sample_episodes(rng, self.config.batch_episodes)
-        return self.replay.sample_windows(rng, self.config.batch_size, self.config.n_step)
+    def draw(self) -> Batch:
+        config = self.config
+        if config.recurrent:
+            return self.replay.sample_episodes(self.rng, config.batch_episodes, self.static)
+        return self.replay.sample_windows(self.rng, config.batch_size, config.n_step, self.static)

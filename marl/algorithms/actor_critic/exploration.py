@@ -1,73 +1,95 @@
-"""How the actor-critic methods play while they train."""
+"""How the actor-critic methods play while they train. Each object serves one rollout.
+
+With a generator `rng`, noise is drawn by NumPy on the host. Without, it is drawn by torch on the
+outputs' device, and kept in tensors that never move.
+"""
+
+import math
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from marl.networks.policy import Policy, PolicyActor
+from marl.networks.actors import Exploration
+from marl.networks.policy import Policy
 from marl.rl.choices import best_choices
-from marl.rl.sampling import squashed_gaussian
+from marl.rl.sampling import gumbel_like
 
 
-class Squashed(PolicyActor):
-    """Draws continuous actions from the policy's own tanh-Gaussian."""
-
-    def choose(self, outputs: Tensor, avail: Tensor) -> Tensor:
-        return squashed_gaussian(outputs, avail)[0]
-
-
-class Choosing(PolicyActor):
+class EpsilonSoftmax(Exploration):
     """Draws choices from the policy's softmax, or with probability epsilon uniformly.
 
-    An agent keeps its random draws for the next step with probability `memory`. It then tries
-    the same thing for a while, and each step's distribution is still as stated.
+    An agent keeps its random draws for the next step with probability `noise_correlation`. It then
+    tries the same thing for a while, and each step's distribution is still as stated.
     """
 
     def __init__(
-        self, policy: Policy, memory: float, epsilon: float, rng: np.random.Generator
+        self,
+        policy: Policy,
+        noise_correlation: float,
+        epsilon: float,
+        rng: np.random.Generator | None,
     ) -> None:
-        super().__init__(policy)
-        self.kept, self.epsilon, self.rng = memory, epsilon, rng
+        self.spec, self.rng = policy.spec.actions, rng
+        self.noise_correlation, self.epsilon = noise_correlation, epsilon
 
-    def begin(self, n_episodes: int) -> None:
-        super().begin(n_episodes)
-        self.noise = np.zeros(tuple(self.previous.shape))
-        self.heeds = np.ones((*self.noise.shape[:-1], 1), bool)
-        self._redraw(np.ones(self.noise.shape[:-1], bool))
+    def begin(self, like: Tensor) -> None:
+        self.noise = torch.zeros_like(like, dtype=torch.float64 if self.rng else None)
+        self.follows_policy = torch.ones_like(like[..., :1], dtype=torch.bool)
+        self._redraw(keep=None)
 
-    def choose(self, outputs: Tensor, avail: Tensor) -> Tensor:
-        scores = torch.from_numpy(outputs.cpu().numpy() * self.heeds + self.noise)
-        self._redraw(self.rng.random(self.noise.shape[:-1]) >= self.kept)
-        return best_choices(scores.to(avail.device), avail, self.policy.spec.actions)
+    def __call__(self, outputs: Tensor, avail: Tensor) -> Tensor:
+        scores = outputs * self.follows_policy + self.noise
+        self._redraw(self.noise_correlation)
+        return best_choices(scores, avail, self.spec)
 
-    def _redraw(self, agents: np.ndarray) -> None:
-        count = np.count_nonzero(agents)
-        self.noise[agents] = self.rng.gumbel(size=(count, self.noise.shape[-1]))
-        self.heeds[agents] = self.rng.random((count, 1)) >= self.epsilon
+    def _redraw(self, keep: float | None) -> None:
+        if rng := self.rng:
+            team = self.noise.shape[:-1]
+            agents = np.ones(team, bool) if keep is None else rng.random(team) >= keep
+            count = np.count_nonzero(agents)
+            self.noise.numpy()[agents] = rng.gumbel(size=(count, self.noise.shape[-1]))
+            self.follows_policy.numpy()[agents] = rng.random((count, 1)) >= self.epsilon
+        else:
+            kept = torch.rand_like(self.noise[..., :1]) < (keep or 0.0)
+            follows = torch.rand_like(self.noise[..., :1]) >= self.epsilon
+            self.noise.copy_(self.noise.where(kept, gumbel_like(self.noise)))
+            self.follows_policy.copy_(self.follows_policy.where(kept, follows))
 
 
-class Noisy(PolicyActor):
+class ActionNoise(Exploration):
     """Adds noise to continuous actions; an agent's whole action is uniform with chance epsilon.
 
-    The noise has standard deviation `scale` from an episode's first step on. Each step keeps
-    the share `memory` of it: 0 is Gaussian noise, and more an Ornstein-Uhlenbeck process.
+    The noise has standard deviation `scale` from an episode's first step on. With a
+    `noise_correlation` of 0 it is Gaussian, and with more an Ornstein-Uhlenbeck process.
     """
 
     def __init__(
-        self, policy: Policy, scale: float, memory: float, epsilon: float, rng: np.random.Generator
+        self,
+        policy: Policy,
+        scale: float,
+        noise_correlation: float,
+        epsilon: float,
+        rng: np.random.Generator | None,
     ) -> None:
-        super().__init__(policy)
-        self.scale, self.kept, self.epsilon, self.rng = scale, memory, epsilon, rng
+        self.policy, self.scale, self.rng = policy, scale, rng
+        self.noise_correlation, self.epsilon = noise_correlation, epsilon
 
-    def begin(self, n_episodes: int) -> None:
-        super().begin(n_episodes)
-        self.noise = self.rng.standard_normal(tuple(self.previous.shape))
+    def begin(self, like: Tensor) -> None:
+        self.noise = self._normal(like)
 
-    def choose(self, outputs: Tensor, avail: Tensor) -> Tensor:
-        shape, rng = self.noise.shape, self.rng
-        self.noise = self.kept * self.noise + rng.normal(0, np.sqrt(1 - self.kept**2), shape)
-        actions = self.policy.greedy(outputs, avail).cpu().numpy() + self.scale * self.noise
+    def __call__(self, outputs: Tensor, avail: Tensor) -> Tensor:
+        kept, noise = self.noise_correlation, self.noise
+        noise.copy_(kept * noise + math.sqrt(1 - kept**2) * self._normal(noise))
+        actions = self.policy.greedy(outputs, avail) + self.scale * noise
         if self.epsilon:
-            explores = rng.random((*shape[:-1], 1)) < self.epsilon
-            actions = np.where(explores, rng.uniform(-1, 1, shape), actions)
-        return torch.from_numpy(actions.clip(-1, 1).astype(np.float32)).to(avail.device) * avail
+            explores = self._uniform(noise[..., :1]) < self.epsilon
+            actions = torch.where(explores, 2 * self._uniform(noise) - 1, actions)
+        return actions.clamp(-1, 1).float() * avail
+
+    def _normal(self, like: Tensor) -> Tensor:
+        rng = self.rng
+        return torch.from_numpy(rng.standard_normal(like.shape)) if rng else torch.randn_like(like)
+
+    def _uniform(self, like: Tensor) -> Tensor:
+        return torch.from_numpy(self.rng.random(like.shape)) if self.rng else torch.rand_like(like)

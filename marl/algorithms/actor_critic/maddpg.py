@@ -1,6 +1,6 @@
 """MADDPG (Lowe et al., 2017), which with one agent is DDPG, and MATD3 (Ackermann et al., 2019)."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -8,12 +8,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from marl.algorithms.actor_critic.core import ActorCritic, ActorCriticConfig
-from marl.algorithms.actor_critic.exploration import Choosing, Noisy
+from marl.algorithms.actor_critic.exploration import ActionNoise, EpsilonSoftmax
+from marl.algorithms.actor_critic.presets import FINE_TUNING, for_config, maddpg_paper
 from marl.algorithms.actor_critic.transitions import Frames
-from marl.algorithms.base import Progress, linear
+from marl.algorithms.base import linear
 from marl.common.spec import Task
 from marl.data.episodes import Episodes
-from marl.networks.policy import Actor
+from marl.networks.actors import Choose, Exploration
 from marl.rl.optimiser import make_target
 from marl.rl.sampling import gumbel_softmax
 
@@ -38,43 +39,47 @@ class Deterministic(ActorCritic):
 
     def __init__(self, config: DeterministicConfig, task: Task, device: torch.device) -> None:
         super().__init__(config, task, device)
-        self.target_actors = make_target(self.actors)
+        self.target_actors = make_target(self.actors).eval()
 
-    def target_actions(self, then: Frames) -> Tensor:
-        return self.greedy(self.target_actors, then)
+    def target_actions(self, frames: Frames) -> Tensor:
+        return self.greedy(self.target_actors, frames)
 
-    def next_values(self, then: Frames) -> Tensor:
-        actions = self.target_actions(then)
-        return self.target_critics(then.obs, then.state, actions, actions).amin(dim=0)
+    def next_values(self, frames: Frames) -> Tensor:
+        actions = self.target_actions(frames)
+        return self.target_critics(frames.obs, frames.state, actions, actions).amin(dim=0)
 
-    def own_values(self, now: Frames, own: Tensor) -> Tensor:
+    def own_values(self, current: Frames, own: Tensor) -> Tensor:
         """The first critics' values [R, N] of actions [R, N, A] beside the replayed ones."""
-        return self.critics(now.obs, now.state, self.replayed(now), own, copies=1)[0]
+        return self.critics(current.obs, current.state, self.replayed(current), own, copies=1)[0]
 
-    def exploration(self, progress: Progress) -> dict[str, float]:
+    def exploration_figures(self) -> dict[str, float]:
         """The present epsilon, and for continuous actions the noise's standard deviation."""
-        config, steps = self.config, progress.steps
+        config, steps = self.config, self.progress.steps
         epsilon = linear(config.epsilon_start, config.epsilon_end, steps / config.epsilon_anneal)
         noise = linear(config.noise_start, config.noise_end, steps / config.noise_anneal)
         return {"epsilon": epsilon} | ({"noise": noise} if self.spec.actions.n_continuous else {})
 
-    def explorer(self, progress: Progress, rng: np.random.Generator) -> Actor:
-        amounts = self.exploration(progress)
-        memory = 1 - self.config.noise_theta if self.config.noise == "ou" else 0.0
+    def explore(self, outputs: Tensor, avail: Tensor) -> Tensor:
+        """One step of `exploration`, with noise that is new."""
+        choose = self._noise(None)
+        choose.begin(outputs)
+        return choose(outputs, avail)
+
+    def exploration(self) -> Choose:
+        return self._noise(None if self.on_device else self.rng)
+
+    def _noise(self, rng: np.random.Generator | None) -> Exploration:
+        amounts = self.exploration_figures()
+        correlation = 1 - self.config.noise_theta if self.config.noise == "ou" else 0.0
         if "noise" not in amounts:
-            return Choosing(self.policy, memory, amounts["epsilon"], rng)
-        return Noisy(self.policy, amounts["noise"], memory, amounts["epsilon"], rng)
+            return EpsilonSoftmax(self.policy, correlation, amounts["epsilon"], rng)
+        return ActionNoise(self.policy, amounts["noise"], correlation, amounts["epsilon"], rng)
 
-    def learn(
-        self, episodes: Episodes, progress: Progress, rng: np.random.Generator
-    ) -> dict[str, float]:
-        return super().learn(episodes, progress, rng) | self.exploration(progress)
+    def learn(self, episodes: Episodes) -> dict[str, float]:
+        return super().learn(episodes) | self.exploration_figures()
 
-    def followers(self) -> list[tuple[nn.Module, nn.Module]]:
-        return [*super().followers(), (self.target_actors, self.actors)]
-
-    def parts(self) -> dict[str, Any]:
-        return super().parts() | {"target_actors": self.target_actors}
+    def target_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
+        return [*super().target_pairs(), (self.target_actors, self.actors)]
 
 
 class MADDPGConfig(DeterministicConfig):
@@ -85,16 +90,23 @@ class MADDPGConfig(DeterministicConfig):
 
 
 class MADDPG(Deterministic):
-    config: MADDPGConfig
+    """Each actor climbs its own central critic (Lowe et al., 2017, eq. 5).
 
-    def actor_losses(self, now: Frames) -> Tensor:
-        outputs, spec = now.outputs(self.actors), self.spec.actions
+    Choices get their gradient from a straight-through Gumbel-softmax, and are played as one-hots.
+    """
+
+    config: MADDPGConfig
+    presets = for_config(MADDPGConfig, maddpg_paper)
+    fine_tuning = FINE_TUNING
+
+    def actor_losses(self, current: Frames) -> Tensor:
+        outputs, spec = current.outputs(self.actors), self.spec.actions
         if spec.n_continuous:
-            own = self.policy.greedy(outputs, now.avail)
+            own = self.policy.greedy(outputs, current.avail)
         else:
-            own = gumbel_softmax(outputs, now.avail, spec, self.config.gumbel_temperature)
-        penalty = (outputs.square() * now.avail).mean(dim=-1)
-        return now.mean(self.config.output_penalty * penalty - self.own_values(now, own))
+            own = gumbel_softmax(outputs, current.avail, spec, self.config.gumbel_temperature)
+        penalty = (outputs.square() * current.avail).mean(dim=-1)
+        return current.mean(self.config.output_penalty * penalty - self.own_values(current, own))
 
 
 class MATD3Config(MADDPGConfig):
@@ -104,14 +116,14 @@ class MATD3Config(MADDPGConfig):
 
 
 class MATD3(MADDPG):
-    """MADDPG with twin critics, delayed actor updates and smoothed targets."""
+    """MADDPG with twin critics, delayed actors and smoothed targets (Fujimoto et al., 2018)."""
 
     config: MATD3Config
     n_critics = 2
 
-    def target_actions(self, then: Frames) -> Tensor:
-        actions, bound = super().target_actions(then), self.config.target_noise_clip
+    def target_actions(self, frames: Frames) -> Tensor:
+        actions, bound = super().target_actions(frames), self.config.target_noise_clip
         if not self.spec.actions.n_continuous:
             return actions
         noise = (self.config.target_noise * torch.randn_like(actions)).clamp(-bound, bound)
-        return then.counted((actions + noise).clamp(-1, 1) * then.avail)
+        return frames.counted((actions + noise).clamp(-1, 1) * frames.avail)

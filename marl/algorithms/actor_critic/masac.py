@@ -1,23 +1,23 @@
-"""Soft actor-critic with twin central critics and a learned temperature for each agent."""
+"""Soft actor-critic (Haarnoja et al., 2018), with twin central critics and a temperature each."""
 
 import math
-from typing import Any
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from marl.algorithms.actor_critic.core import ActorCritic, ActorCriticConfig
-from marl.algorithms.actor_critic.exploration import Choosing, Squashed
+from marl.algorithms.actor_critic.exploration import EpsilonSoftmax
 from marl.algorithms.actor_critic.transitions import Frames
-from marl.algorithms.base import Progress
 from marl.common.spec import Task
+from marl.networks.actors import Choose
+from marl.networks.agent import AgentNetwork
 from marl.networks.critics import Critics
-from marl.networks.policy import Actor
+from marl.rl.choices import best_choices
 from marl.rl.optimiser import Optimiser
 from marl.rl.sampling import (
     entropy,
+    gumbel_like,
     gumbel_softmax,
     log_softmax,
     squashed_gaussian,
@@ -38,14 +38,24 @@ class MASACConfig(ActorCriticConfig):
 class MASAC(ActorCritic):
     config: MASACConfig
     n_critics = 2
+    own_networks = (*ActorCritic.own_networks, "temperature")
 
     def __init__(self, config: MASACConfig, task: Task, device: torch.device) -> None:
-        actions = task.spec.actions
-        super().__init__(config, task, device, actions.width + actions.n_continuous)
-        self.log_alpha = nn.Parameter(
-            torch.full((self.spec.n_agents,), math.log(config.alpha), device=device)
+        super().__init__(config, task, device)
+        self.log_alpha: Tensor = self.online["temperature"]["log_alpha"]
+        self.alpha_optimiser = Optimiser(self.trained("temperature"))
+
+    def build_networks(self) -> dict[str, nn.Module]:
+        log_alpha = torch.full((self.spec.n_agents,), math.log(self.config.alpha))
+        return super().build_networks() | {
+            "temperature": nn.ParameterDict({"log_alpha": log_alpha})
+        }
+
+    def build_agents(self, n_outputs: int | None = None) -> AgentNetwork:
+        """Continuous actions have a mean and a log deviation each."""
+        return super().build_agents(
+            n_outputs or self.spec.n_actions + self.spec.actions.n_continuous
         )
-        self.alpha_optimiser = Optimiser([self.log_alpha])
 
     @property
     def alpha(self) -> Tensor:
@@ -77,18 +87,19 @@ class MASAC(ActorCritic):
             values = critics(frames.obs, frames.state, joint, own).amin(dim=0)
         return values + self.alpha * randomness * frames.alive, randomness
 
-    def next_values(self, then: Frames) -> Tensor:
-        return self.soft_values(self.target_critics, then)[0]
+    def next_values(self, frames: Frames) -> Tensor:
+        return self.soft_values(self.target_critics, frames)[0]
 
-    def actor_losses(self, now: Frames) -> Tensor:
-        return self.losses(now)[0]
+    def actor_losses(self, current: Frames) -> Tensor:
+        values, randomness = self.soft_values(self.critics, current, self.replayed(current))
+        self._surplus = current.mean(randomness.detach() - self.target_entropy(current.avail))
+        self.log("entropy", current.mean(randomness.detach()).mean())
+        return current.mean(-values)
 
-    def losses(self, now: Frames) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each agent's actor loss, temperature loss and mean entropy: all [N]."""
-        values, randomness = self.soft_values(self.critics, now, self.replayed(now))
-        randomness = randomness.detach()
-        surplus = now.mean(randomness - self.target_entropy(now.avail))
-        return now.mean(-values), self.log_alpha * surplus, now.mean(randomness)
+    def after_actors(self) -> None:
+        """Each temperature falls while its agent's entropy exceeds the target."""
+        self.alpha_optimiser.apply([self._surplus], self.scheduled(self.config.alpha_lr))
+        self.log("alpha", self.alpha.mean())
 
     def target_entropy(self, avail: Tensor) -> Tensor:
         """Return [R, N]. It follows the mask, or an agent with one option could never meet it."""
@@ -98,18 +109,17 @@ class MASAC(ActorCritic):
         most = torch.stack([head.sum(dim=-1) for head in heads]).log().sum(dim=0)
         return self.config.entropy_share * most
 
-    def update_actors(self, now: Frames, lr_share: float) -> dict[str, Tensor]:
-        actor_losses, alpha_losses, randomness = self.losses(now)
-        metrics = self.descend(actor_losses, lr_share)
-        self.alpha_optimiser.step(alpha_losses.sum(), self.config.alpha_lr * lr_share)
-        return metrics | {"alpha": self.alpha.mean(), "entropy": randomness.mean()}
+    def rescale_values(self, ratio: float) -> bool:
+        if (rescaled := super().rescale_values(ratio)) and self.config.alpha_lr:
+            self.log_alpha.detach().add_(math.log(ratio))  # soft values count entropy at this price
+        return rescaled
 
-    def explorer(self, progress: Progress, rng: np.random.Generator) -> Actor:
+    def explore(self, outputs: Tensor, avail: Tensor) -> Tensor:
         if self.spec.actions.n_continuous:
-            return Squashed(self.policy)
-        return Choosing(self.policy, memory=0.0, epsilon=0.0, rng=rng)
+            return squashed_gaussian(outputs, avail)[0]
+        return best_choices(outputs + gumbel_like(outputs), avail, self.spec.actions)
 
-    def parts(self) -> dict[str, Any]:
-        temperature = nn.ParameterDict({"log_alpha": self.log_alpha})
-        own = {"temperature": temperature, "alpha_optimiser": self.alpha_optimiser}
-        return super().parts() | own
+    def exploration(self) -> Choose:
+        if self.on_device or self.spec.actions.n_continuous:
+            return self.explore
+        return EpsilonSoftmax(self.policy, noise_correlation=0.0, epsilon=0.0, rng=self.rng)

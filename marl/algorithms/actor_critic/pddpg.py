@@ -22,17 +22,22 @@ class PDDPG(Deterministic):
     """The actor's scores and parameters are unsquashed; inverted gradients keep them in bounds."""
 
     config: PDDPGConfig
+    action_kinds = ("parameterised",)
     squash = "clip"
 
+    @property
+    def revisions(self) -> dict[str, str]:
+        return {"learner": "2"} if self.config.bootstrap_timeouts else super().revisions
+
     def annotate(self, episodes: Episodes) -> dict[str, np.ndarray]:
-        return {"returns": self.returns_to_come(episodes)}
+        return {"returns": self.bootstrapped_returns(episodes)}
 
     def critic_targets(self, steps: Transitions) -> Tensor:
-        earned = steps.now.pick(steps.now.batch.extra["returns"]) * self.reward_factor
+        earned = steps.current.pick(steps.current.batch.extra["returns"])
         return super().critic_targets(steps).lerp(earned, self.config.monte_carlo)
 
-    def actor_losses(self, now: Frames) -> Tensor:
-        outputs = now.outputs(self.actors) * now.avail
+    def actor_losses(self, current: Frames) -> Tensor:
+        outputs = current.outputs(self.actors) * current.avail
         probe = outputs.detach().requires_grad_()
-        (ascent,) = torch.autograd.grad(self.own_values(now, probe).sum(), probe)
-        return now.mean(-(invert_gradients(ascent, outputs.detach()) * outputs).sum(dim=-1))
+        (ascent,) = torch.autograd.grad(self.own_values(current, probe).sum(), probe)
+        return current.mean(-(invert_gradients(ascent, outputs.detach()) * outputs).sum(dim=-1))

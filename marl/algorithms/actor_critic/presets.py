@@ -1,8 +1,31 @@
 """Settings for the actor-critic methods, as rules from the task."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from marl.algorithms.presets import Preset
+from marl.common.settings import Config
 from marl.common.spec import EnvSpec
+
+# A trained team would be forgotten under random play, or under critics that know nothing yet.
+FINE_TUNING = {"epsilon_start": 0.05, "critic_head_start": 500}
+_OF_SOME_METHODS = frozenset(
+    {"alpha", "noise", "noise_theta", "noise_end", "epsilon_start", "epsilon_end", "epsilon_anneal"}
+)
+
+
+def own(config: type[Config], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop what only other members of the family have."""
+    foreign = _OF_SOME_METHODS - config.model_fields.keys()
+    return {key: value for key, value in settings.items() if key not in foreign}
+
+
+def for_config(config: type[Config], paper: Preset) -> dict[str, Preset]:
+    def fitted(preset: Preset) -> Preset:
+        return lambda spec: own(config, preset(spec))
+
+    shared = (fast, general, sample_efficient, gpu)
+    return {preset.__name__: fitted(preset) for preset in shared} | {"paper": paper}
 
 
 def _common(spec: EnvSpec) -> dict[str, Any]:
@@ -110,6 +133,19 @@ def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
         "critic_lr": 1e-3,
         "target_tau": 0.02,
         "updates_per_step": 0.25,
+    }
+
+
+def gpu(spec: EnvSpec) -> dict[str, Any]:
+    """For a card, where a rollout or an update takes about as long at any size: few of both."""
+    settings = fast(spec)
+    return settings | {
+        "static": True,
+        "steps": 4 * settings["steps"],
+        "n_envs": max(256, settings["n_envs"]),
+        "eval_every": 4 * settings["eval_every"],
+        "batch_size": 1024,
+        "updates_per_step": settings["updates_per_step"] / 2,
     }
 
 

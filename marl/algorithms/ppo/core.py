@@ -1,28 +1,35 @@
-"""Proximal policy optimisation for a team, on whole episodes."""
+"""PPO (Schulman et al., 2017) for a team: MAPPO (Yu et al., 2022) and IPPO (de Witt et al., 2020).
+
+Unlike theirs, a rollout is a number of whole episodes, and minibatches never cut one.
+"""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import partial
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from marl.algorithms.base import Algorithm, AlgorithmConfig, Progress, mean_metrics
+from marl.algorithms.base import Algorithm, AlgorithmConfig, mean_metrics, summed
 from marl.algorithms.ppo.critic import Critic, CriticInput, ReturnScale
+from marl.algorithms.ppo.presets import FINE_TUNING, PRESETS
 from marl.common.errors import UserError
 from marl.common.spec import Task
 from marl.data.batch import Batch
 from marl.data.episodes import Episodes
-from marl.networks.agent import AgentNetwork, NetworkConfig
-from marl.networks.policy import Actor, Policy, PolicyActor
+from marl.networks.actors import Choose
+from marl.networks.agent import AgentNetwork, sharing_unrolls
+from marl.networks.config import NetworkConfig
+from marl.networks.policy import Policy
 from marl.rl.distributions import STD_RANGE, Choices, ClippedGaussian
 from marl.rl.losses import clipped_surrogate, gae, value_errors
-from marl.rl.optimiser import Optimiser
+from marl.rl.optimiser import Optimiser, gradients_for
 
 ADAM_EPS = 1e-5
 POLICY_GAIN = 0.01  # a new policy is nearly uniform, or nearly centred
+COLUMNS = {"value": "value_loss", "policy": "policy_loss"}
 
 
 class PPOConfig(AlgorithmConfig):
@@ -40,6 +47,11 @@ class PPOConfig(AlgorithmConfig):
     critic_hidden: int = Field(64, gt=0, le=4096, description="Width of the critic.")
     critic_layers: int = Field(2, gt=0, le=16, description="Feed-forward layers of the critic.")
     critic_recurrent: bool = Field(False, description="Give the critic a GRU.")
+    critic_input: CriticInput = Field(
+        "state",
+        description="One value of the state, or one per agent from the state and its observation, "
+        "or from its observation alone.",
+    )
     critic_warmup: int = Field(0, ge=0, description="First rollouts that train only the critic.")
     value_clip: float | None = Field(
         0.2, gt=0, description="How far a normalised value gains by moving; null for any distance."
@@ -47,6 +59,7 @@ class PPOConfig(AlgorithmConfig):
 
     def critic_network(self) -> NetworkConfig:
         return NetworkConfig(
+            agent=None,
             hidden=self.critic_hidden,
             layers=self.critic_layers,
             recurrent=self.critic_recurrent,
@@ -60,138 +73,140 @@ class PPOConfig(AlgorithmConfig):
         )
 
 
-class MAPPOConfig(PPOConfig):
-    critic_input: Literal["state", "state_and_obs"] = Field(
-        "state", description="One value of the state, or one per agent that adds its observation."
-    )
-
-
-@dataclass
-class Minibatch:
-    """Some of a rollout's episodes, and what the networks that played them made of them.
-
-    R counts the decisions, which are the steps of living agents, and T the team's steps.
-    """
-
-    batch: Batch
-    view: Batch  # the critic's
-    decisions: Tensor  # int64 [R], rows of the flattened [F * N] axis
-    log_prob: Tensor  # [R]
-    advantage: Tensor  # [R]
-    value: Tensor  # [T, K], normalised
-    returns: Tensor  # [T, K], in the reward's units
-
-
-class Sampler(PolicyActor):
-    """Draws actions from the policy's distribution."""
-
-    def __init__(
-        self, policy: Policy, distribution: Choices | ClippedGaussian, rng: np.random.Generator
-    ) -> None:
-        super().__init__(policy)
-        self.distribution, self.rng = distribution, rng
-
-    def choose(self, outputs: Tensor, avail: Tensor) -> Tensor:
-        return self.distribution.sample(outputs, avail, self.rng)
+class IPPOConfig(PPOConfig):
+    critic_input: ClassVar[Literal["obs"]] = "obs"  # type: ignore[misc]
 
 
 class PPO(Algorithm):
-    """MAPPO with a `MAPPOConfig`, and IPPO without."""
+    """Minibatches carry in `extra` what the networks that played them made of them.
+
+    That is "log_prob" and "advantage", both [F, N], and for the critic's K values "value",
+    normalised, and "returns", in the reward's units, both [F, K].
+    """
 
     config: PPOConfig
+    presets = PRESETS
+    action_kinds = ("discrete", "multi_discrete", "continuous")
+    fine_tuning = FINE_TUNING
+    capturable = True
 
     def __init__(self, config: PPOConfig, task: Task, device: torch.device) -> None:
-        super().__init__(config, replace(task, codec=None), device)  # rollouts hold their frames
-        spec, actions = task.spec, task.spec.actions
-        self.policy = Policy(initialised(AgentNetwork(config, spec), POLICY_GAIN)).to(device)
-        self.distribution: Choices | ClippedGaussian = (
-            ClippedGaussian(actions, config.initial_std).to(device)
+        super().__init__(config, task, device)
+        self.distribution: Choices | ClippedGaussian = self.online["distribution"]
+        self.critic: Critic = self.online["critic"]
+        self.scale = ReturnScale().to(device)
+        self.actor_optimiser, self.critic_optimiser = (
+            Optimiser(self.trained(*names), eps=ADAM_EPS, clip=config.grad_clip)
+            for names in (("agents", "distribution"), ("critic",))
+        )
+        self.other_optimiser = self.optimiser_of_others("agents", "distribution", "critic")
+        self._critic_only = False
+
+    def build_networks(self) -> dict[str, nn.Module]:
+        config, actions = self.config, self.spec.actions
+        agents = initialised(self.build_agents(), POLICY_GAIN)
+        distribution = (
+            ClippedGaussian(actions, config.initial_std)
             if actions.n_continuous
             else Choices(actions)
         )
-        sees: CriticInput = config.critic_input if isinstance(config, MAPPOConfig) else "obs"
-        self.critic = Critic(config.critic_network(), spec, sees)
-        initialised(self.critic.network, 1.0).to(device)
-        self.scale = ReturnScale().to(device)
-        acting = [*self.policy.parameters(), *self.distribution.parameters()]
-        self.actor_optimiser, self.critic_optimiser = (
-            Optimiser(parameters, eps=ADAM_EPS, clip=config.grad_clip)
-            for parameters in (acting, self.critic.parameters())
-        )
+        critic = Critic(config.critic_network(), self.spec, config.critic_input)
+        initialised(critic.network, 1.0)
+        return {"agents": agents, "distribution": distribution, "critic": critic}
 
-    def explorer(self, progress: Progress, rng: np.random.Generator) -> Actor:
-        return Sampler(self.policy, self.distribution, rng)
+    def outputs(self, batch: Batch) -> Tensor:
+        """The agents' logits or action means, [F, N, A]."""
+        return self.online["agents"](batch, skip_dead=True)
 
-    def learn(
-        self, episodes: Episodes, progress: Progress, rng: np.random.Generator
-    ) -> dict[str, float]:
+    def features(self, batch: Batch) -> Tensor:
+        """The features [F, N, H] that they come from."""
+        return self.online["agents"].with_features(batch, skip_dead=True)[1]
+
+    def explore(self, outputs: Tensor, avail: Tensor) -> Tensor:
+        return self.distribution.sample(outputs, avail)
+
+    def exploration(self) -> Choose:
+        return self.explore if self.on_device else partial(self.distribution.sample, rng=self.rng)
+
+    def learn(self, episodes: Episodes) -> dict[str, float]:
         minibatches = self.prepare(episodes)
         # `standardise` changes the policy after the first rollout, which is then off-policy.
         warmup = max(self.config.critic_warmup, 1 if self.config.standardise else 0)
         warming_up = bool(self.scale.count < warmup)  # it counts rollouts
-        self.scale.update(torch.cat([part.returns for part in minibatches]))
+        self.scale.update(torch.cat([b.extra["returns"][b.step_rows()] for b in minibatches]))
+        critic_only = [warming_up or not len(batch.decision_rows()) for batch in minibatches]
         return mean_metrics(
-            self.update(minibatches[index], progress, warming_up)
+            self.run_step(self.update, minibatches[index], critic_only[index])
             for _ in range(self.config.epochs)
-            for index in rng.permutation(len(minibatches))
+            for index in self.rng.permutation(len(minibatches))
         )
 
     @torch.no_grad()
-    def prepare(self, episodes: Episodes) -> list[Minibatch]:
+    def prepare(self, episodes: Episodes) -> list[Batch]:
         """Split a rollout that the current policy played, and standardise its advantages.
 
         Its episodes are independent, so one split serves every epoch and is laid out only once.
         """
-        episodes = self.with_endings(episodes)
         shares = np.array_split(range(len(episodes)), min(self.config.minibatches, len(episodes)))
-        minibatches = [self._assess(episodes.select(slice(s[0], s[-1] + 1))) for s in shares]
-        advantages = torch.cat([part.advantage for part in minibatches])
-        if len(advantages):
-            std, mean = torch.std_mean(advantages, correction=0)
-            for part in minibatches:
-                part.advantage = (part.advantage - mean) / (std + 1e-5 * self.scale.std)
+        minibatches = [self._assessed(episodes.select(slice(s[0], s[-1] + 1))) for s in shares]
+        decided = torch.cat(
+            [b.extra["advantage"].flatten()[b.decision_rows()] for b in minibatches]
+        )
+        if len(decided):
+            std, mean = torch.std_mean(decided, correction=0)
+            for extra in (batch.extra for batch in minibatches):
+                extra["advantage"] = (extra["advantage"] - mean) / (std + 1e-5 * self.scale.std)
         return minibatches
 
-    def update(
-        self, part: Minibatch, progress: Progress, critic_only: bool = False
-    ) -> dict[str, Tensor]:
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        losses = {"value": self.value_loss(batch)}
+        return losses if self._critic_only else losses | {"policy": self.policy_loss(batch)}
+
+    def update(self, batch: Batch, critic_only: bool = False) -> dict[str, Tensor]:
         """Take one gradient step with the critic, and one with the actors."""
-        config, share = self.config, self.lr_share(progress)
-        loss = self.value_loss(part)
-        norm = self.critic_optimiser.step(loss, (config.critic_lr or config.lr) * share)
-        metrics = {"value_loss": loss.detach(), "critic_grad_norm": norm}
-        if len(part.decisions) and not critic_only:
-            loss, figures = self.policy_loss(part)
-            norm = self.actor_optimiser.step(loss, config.lr * share)
-            if isinstance(self.distribution, ClippedGaussian):
-                self.distribution.keep_in_range()
-            metrics |= {"policy_loss": loss.detach(), "grad_norm": norm, **figures}
-        return metrics
+        config, self._critic_only = self.config, critic_only
+        with sharing_unrolls(batch):
+            losses = self.losses(batch)
+        moving = {"critic_grad_norm": (self.critic_optimiser, config.critic_lr or config.lr)}
+        if self.other_optimiser:
+            moving["other_grad_norm"] = (self.other_optimiser, config.lr)
+        if not critic_only:
+            moving["grad_norm"] = (self.actor_optimiser, config.lr)
+        gradients = gradients_for(summed(losses), *(each for each, _ in moving.values()))
+        figures = {COLUMNS.get(name, f"loss_{name}"): loss for name, loss in losses.items()}
+        for (name, (optimiser, lr)), own in zip(moving.items(), gradients, strict=True):
+            figures[name] = optimiser.apply(own, self.scheduled(lr))
+        if isinstance(self.distribution, ClippedGaussian):
+            self.distribution.keep_in_range()
+        return figures
 
-    def policy_loss(self, part: Minibatch) -> tuple[Tensor, dict[str, Tensor]]:
-        """Return the actors' loss, and figures on how far they have moved."""
-        config = self.config
-        log_prob, entropies = self.log_probs(part.batch, part.decisions)
-        log_ratio, entropy = log_prob - part.log_prob, entropies.mean()
+    def policy_loss(self, batch: Batch) -> Tensor:
+        """-L_CLIP, less the entropy bonus, over the steps of living agents."""
+        config, rows = self.config, batch.decisions()
+        log_prob, entropies = self.log_probs(batch)
+        before, advantage = (rows.pick(batch.extra[k].flatten()) for k in ("log_prob", "advantage"))
+        log_ratio, entropy = log_prob - before, rows.mean(entropies)
         ratio = log_ratio.exp()
-        gain = clipped_surrogate(ratio, part.advantage, config.clip).mean()
+        gain = rows.mean(clipped_surrogate(ratio, advantage, config.clip))
         with torch.no_grad():
-            figures = {
-                "entropy": entropy.detach(),
-                "kl": (ratio - 1 - log_ratio).mean(),
-                "clipped_share": ((ratio - 1).abs() > config.clip).float().mean(),
-            }
-        return -gain - config.entropy_weight * entropy, figures
+            self.log("entropy", entropy)
+            self.log("kl", rows.mean(ratio - 1 - log_ratio))
+            self.log("clipped_share", rows.mean(((ratio - 1).abs() > config.clip).float()))
+        return -gain - config.entropy_weight * entropy
 
-    def value_loss(self, part: Minibatch) -> Tensor:
-        value = self.critic(part.view)[part.batch.step_rows()]
-        target = self.scale.normalise(part.returns)
-        return value_errors(value, part.value, target, self.config.value_clip).mean()
+    def value_loss(self, batch: Batch) -> Tensor:
+        rows = batch.steps()
+        value, before, returns = map(
+            rows.pick, (self.critic(batch), batch.extra["value"], batch.extra["returns"])
+        )
+        target = self.scale.normalise(returns)
+        return rows.mean(value_errors(value, before, target, self.config.value_clip))
 
-    def log_probs(self, batch: Batch, decisions: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the log-probability [R] of each decision's action, and the entropy [R]."""
-        columns = (self.policy.network(batch, skip_dead=True), batch.avail, batch.actions)
-        return self.distribution(*(c.flatten(0, 1).index_select(0, decisions) for c in columns))
+    def log_probs(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """For `batch.decisions()`: the log-probability of the action taken, and the entropy."""
+        rows, columns = batch.decisions(), (self.outputs(batch), batch.avail, batch.actions)
+        log_prob, entropy = self.distribution(*(rows.pick(c.flatten(0, 1)) for c in columns))
+        return rows.finite(log_prob), entropy
 
     def adopt(self, policy: Policy) -> None:
         if self.spec.actions.n_continuous and policy.squash != self.policy.squash:
@@ -199,38 +214,34 @@ class PPO(Algorithm):
                 "This policy clips its outputs, and PPO would pass them through tanh. "
                 "Start from a policy of mappo, ippo, maddpg, matd3 or masac."
             )
-        # A MASAC head has further rows, for its own noise, that greedy play never reads.
-        weights = {
-            name: values[: self.spec.n_actions] if ".head." in name else values
-            for name, values in policy.state_dict().items()
-        }
+        weights = policy.state_dict()
+        if policy.network.standard:
+            # A MASAC head has further rows, for its own noise, that greedy play never reads.
+            weights |= {k: v[: self.spec.n_actions] for k, v in weights.items() if ".head." in k}
+        elif policy.network.n_outputs != self.spec.n_actions:
+            raise UserError("This policy's agent also gives its own noise. Continue it with masac.")
         self.policy.load_state_dict(weights)
 
-    def parts(self) -> dict[str, Any]:
-        names = ("policy", "distribution", "critic", "scale", "actor_optimiser", "critic_optimiser")
-        return {name: getattr(self, name) for name in names}
-
-    def _assess(self, episodes: Episodes) -> Minibatch:
-        batch = Batch.from_episodes(episodes, self.task, self.device)
-        view = self.critic.view(batch)
-        normalised = self.critic(view)
+    def _assessed(self, episodes: Episodes) -> Batch:
+        batch, config = self.batch(episodes), self.config
+        normalised = self.critic(batch)
         values = self.scale.denormalise(normalised)
-        advantage = gae(values, batch, self.config.gamma, self.config.gae_lambda)
-        steps, decisions = batch.step_rows(), batch.decision_rows()
-        return Minibatch(
-            batch=batch,
-            view=view,
-            decisions=decisions,
-            log_prob=self.log_probs(batch, decisions)[0],
-            advantage=advantage.expand_as(batch.alive).flatten()[decisions],
-            value=normalised[steps],
-            returns=(values + advantage)[steps],
-        )
+        reward = self.agent_rewards(batch) if self.spec.own_rewards else self.rewards(batch)
+        advantage = gae(batch, reward, values, config.gamma, config.gae_lambda)
+        with self.online["agents"].playing():
+            log_prob = batch.decisions().place(self.log_probs(batch)[0], batch.alive.numel())
+        batch.extra |= {
+            "log_prob": log_prob.view(batch.alive.shape),
+            "advantage": advantage.expand_as(batch.alive),
+            "value": normalised,
+            "returns": values + advantage,
+        }
+        return batch
 
 
 def initialised(network: AgentNetwork, output_gain: float) -> AgentNetwork:
-    """Give the network orthogonal weights and zero biases."""
-    for tower in network.towers:
+    """Give the built-in agent orthogonal weights and zero biases. Another keeps its own."""
+    for tower in network.standard.towers if network.standard else ():
         for name, parameter in tower.named_parameters():
             if parameter.ndim > 1:
                 layer = name.split(".")[0]

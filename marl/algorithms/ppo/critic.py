@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from marl.common.spec import EnvSpec
 from marl.data.batch import Batch
-from marl.networks.agent import AgentNetwork, NetworkConfig
+from marl.networks.agent import AgentNetwork
+from marl.networks.config import NetworkConfig
 from marl.networks.scaling import Standardiser
 
 CriticInput = Literal["obs", "state", "state_and_obs"]
@@ -19,14 +19,14 @@ SMALLEST_VARIANCE = 1e-10
 class Critic(nn.Module):
     """An agent network with one output, which is shown other inputs than the actors'.
 
-    The state alone gives one value for the team, so K = 1. Otherwise each agent has its own
-    value of the team's return, also after its death, and K = N.
+    The state alone gives one value of the team's return, so K = 1. Otherwise each agent has its
+    own value, also after its death, and K = N.
     """
 
     def __init__(self, config: NetworkConfig, spec: EnvSpec, sees: CriticInput) -> None:
         super().__init__()
         self.spec, self.sees = spec, sees
-        self.n_values = 1 if sees == "state" else spec.n_agents
+        self.n_values = 1 if sees == "state" and not spec.own_rewards else spec.n_agents
         # Such a state already holds the observation, and an image cannot be joined to a vector.
         self.adds_obs = sees == "state_and_obs" and not (spec.state_is_obs or spec.image)
         width, image = spec.obs_dim, spec.image
@@ -34,15 +34,17 @@ class Critic(nn.Module):
             width, image = spec.state_dim + self.adds_obs * spec.obs_dim, None
             if spec.image and spec.state_is_obs:
                 image = (*spec.image[:2], spec.n_agents * spec.image[2])
-        roles = () if sees == "state" else spec.roles
-        seen = replace(spec, n_agents=self.n_values, obs_dim=width, image=image, roles=roles)
+        roles = () if self.n_values == 1 else spec.roles
+        seen = replace(
+            spec, n_agents=self.n_values, obs_dim=width, image=image, roles=roles, entities=()
+        )
         own = {"agent_id": self.n_values > 1, "standardise": False}
         self.network = AgentNetwork(config.model_copy(update=own), seen, n_outputs=1)
         self.obs_scaling: nn.Module = nn.Identity()
         self.state_scaling: nn.Module = nn.Identity()
         if config.standardise and not image:
             if sees == "obs" or self.adds_obs:
-                self.obs_scaling = Standardiser("obs", spec.obs_dim)
+                self.obs_scaling = Standardiser("obs", spec.obs_dim, spec.entities)
             if sees != "obs":
                 self.state_scaling = Standardiser("state", spec.state_dim)
 
@@ -58,12 +60,14 @@ class Critic(nn.Module):
             if self.adds_obs:
                 inputs = torch.cat([inputs, obs], dim=-1)
         alive = batch.alive.new_ones(inputs.shape[:2])
-        host_alive = np.ones(alive.shape, bool)
-        return replace(batch, obs=inputs, alive=alive, host_alive=host_alive, cache={})
+        previous = batch.previous_actions[:, : self.n_values]
+        return replace(batch, obs=inputs, alive=alive, previous_actions=previous, cache={})
 
-    def forward(self, view: Batch) -> Tensor:
-        """Return normalised values [F, K] for what `view` gave."""
-        return self.network(view)[..., 0]
+    def forward(self, batch: Batch) -> Tensor:
+        """Return normalised values [F, K]."""
+        if self not in batch.cache:
+            batch.cache[self] = self.view(batch)
+        return self.network(batch.cache[self])[..., 0]
 
 
 class ReturnScale(nn.Module):

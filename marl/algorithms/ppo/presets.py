@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from marl.algorithms.base import Preset
+from marl.algorithms.presets import Preset, by_distance
 from marl.common.spec import EnvSpec
+
+# A policy file holds no critic, and a new one's advantages would undo a trained team.
+FINE_TUNING = {"critic_warmup": 10, "initial_std": 0.2}
 
 
 def _for_battles(spec: EnvSpec) -> dict[str, Any]:
-    """Agents see units by distance, so what one learns in any place serves them all."""
     if spec.targets is None:
         return {}
     # In a small team each action explains more of the advantage, which then outweighs the usual
     # bonus: the policy turns deterministic before it has found anything better than charging.
     bonus = round(min(0.04, max(0.01, 0.12 / spec.n_agents)), 3)
-    return {"score_targets": True, "sort_units": True, "agent_id": False, "entropy_weight": bonus}
+    return by_distance(spec) | {"entropy_weight": bonus}
 
 
 def fast(spec: EnvSpec) -> dict[str, Any]:
@@ -63,6 +65,19 @@ def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
     }
 
 
+def gpu(spec: EnvSpec) -> dict[str, Any]:
+    """For a card, where a rollout or an update takes about as long at any size: few of both."""
+    return fast(spec) | {
+        "static": True,
+        "steps": 5_000_000,
+        "n_envs": 512,
+        "eval_every": 100_000,
+        "eval_episodes": 128,
+        "epochs": 4,
+        "minibatches": 4,
+    }
+
+
 def paper(spec: EnvSpec) -> dict[str, Any]:
     """marlbenchmark/on-policy. The remaining values are `PPOConfig`'s defaults."""
     # The authors collect 3,200 steps per update. A battle lasts about half its time limit.
@@ -79,5 +94,5 @@ def paper(spec: EnvSpec) -> dict[str, Any]:
 
 
 PRESETS: dict[str, Preset] = {
-    rule.__name__: rule for rule in (fast, general, sample_efficient, paper)
+    rule.__name__: rule for rule in (fast, general, sample_efficient, gpu, paper)
 }

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from marl.algorithms.presets import adjusted
 from marl.algorithms.q_learning.presets import PRESETS, fast, is_tiny_game, pymarl, pymarl2
-from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
+from marl.algorithms.q_learning.recipes import mixer_recipe
 from marl.common.spec import EnvSpec
 from marl.networks.mixers.qatten import Qatten
 from marl.networks.mixers.qplex import Dmaq, DmaqQatten

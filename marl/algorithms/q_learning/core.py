@@ -1,26 +1,30 @@
 """The Q-learning core: agents, an optional mixer, and one temporal-difference loss."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from marl.algorithms.base import Progress, linear
-from marl.algorithms.off_policy import OffPolicy, OffPolicyConfig
-from marl.algorithms.q_learning.exploration import EpsilonGreedy
+from marl.algorithms.base import is_built_in, linear, loss_figures, summed
+from marl.algorithms.off_policy import OffPolicyConfig
+from marl.algorithms.q_learning.exploration import host_epsilon_greedy
+from marl.algorithms.q_learning.presets import FINE_TUNING, PRESETS
+from marl.algorithms.value_gap import ValueLearner
+from marl.common.errors import UserError
 from marl.common.spec import EnvSpec, Task
-from marl.data.batch import Batch, following
+from marl.data.batch import Batch
 from marl.data.episodes import Episodes
-from marl.networks.agent import AgentNetwork
+from marl.networks.actors import Choose
+from marl.networks.agent import sharing_unrolls
 from marl.networks.mixers.base import MixerContext
-from marl.networks.policy import Actor, Policy
+from marl.networks.policy import Policy
 from marl.networks.scaling import Standardiser
-from marl.rl.choices import chosen, masked
+from marl.rl.choices import chosen, epsilon_greedy, masked
 from marl.rl.optimiser import Optimiser, make_target, update_target
-from marl.rl.returns import discounted_returns, lambda_returns
+from marl.rl.returns import td_targets
 
 MixerClass = Callable[[Any, EnvSpec], nn.Module]
 
@@ -50,55 +54,78 @@ class QConfig(OffPolicyConfig):
     )
 
 
-class QLearner(OffPolicy):
-    """IQL without a mixer, and value decomposition with one. Variants override `loss`."""
+class QLearner(ValueLearner):
+    """IQL (Tan, 1993) without a mixer, and value decomposition with one.
+
+    The loss is DQN's, (Q_tot - y)^2 (Rashid et al., 2018, eq. 6). The target y is a lambda-return
+    over the target's values of the online agents' greedy actions (van Hasselt et al., 2016).
+    """
 
     config: QConfig
+    presets = PRESETS
+    fine_tuning = FINE_TUNING
+    capturable = True
+    mixer_class: MixerClass | None = None
+    """Set by the recipe, which also gives `config` its `mixer` section."""
 
-    def __init__(
-        self, config: QConfig, task: Task, device: torch.device, mixer: MixerClass | None = None
-    ) -> None:
+    def __init__(self, config: QConfig, task: Task, device: torch.device) -> None:
+        if task.spec.own_rewards and self.mixer_class is not None:
+            raise UserError(
+                "A mixer learns the team's reward, and with env.team_reward=none there is none. "
+                "Use iql, ippo, mappo or maddpg, or set env.team_reward to mean or sum."
+            )
         super().__init__(config, task, device)
-        self.mixer_class = mixer
-        self.online = nn.ModuleDict(self.build_networks()).to(device)
         if config.standardise:
             self.online["state"] = Standardiser("state", self.spec.state_dim).to(device)
-        agents = self.online["agents"]
-        assert isinstance(agents, AgentNetwork)
-        agents.scale_outputs(config.head_gain)
+        if standard := self.online["agents"].standard:
+            standard.scale_outputs(config.head_gain)
         self.target = make_target(self.online).eval()
-        self.latest = Policy(agents)
-        self.policy = self.latest if config.policy_tau == 1 else make_target(self.latest)
-        trained = [p for p in self.online.parameters() if p.requires_grad]
+        self.latest = self.policy
+        if config.policy_tau < 1:
+            self.policy = make_target(self.latest)
         self.optimiser = Optimiser(
-            trained, config.optimiser, config.optimiser_eps, config.grad_clip
+            self.online, config.optimiser, config.optimiser_eps, config.grad_clip
         )
 
     def build_networks(self) -> dict[str, nn.Module]:
         """All that is optimised, copied to the target and checkpointed."""
-        networks: dict[str, nn.Module] = {"agents": AgentNetwork(self.config, self.spec)}
+        networks = super().build_networks()
         if self.mixer_class is not None:
             networks["mixer"] = self.mixer_class(vars(self.config)["mixer"], self.spec)
         return networks
 
-    def loss(self, batch: Batch) -> Tensor:
-        """The mean squared TD(lambda) error, plus the mixer's own penalty."""
-        q = self.online["agents"](batch, self.config.skip_dead)  # [F, N, A]
+    def outputs(self, batch: Batch) -> Tensor:
+        """The online agents' utilities, [F, N, A]."""
+        return self.online["agents"](batch, self.config.skip_dead)
+
+    def features(self, batch: Batch) -> Tensor:
+        """The features [F, N, H] that they come from."""
+        return self.online["agents"].with_features(batch, self.config.skip_dead)[1]
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """The mean squared TD(lambda) error, and the mixer's own penalty."""
+        q = self.outputs(batch)
         with torch.no_grad():
             target_q = self.target["agents"](batch, self.config.skip_dead)
             best = self.greedy(q if self.config.double_q else target_q, batch)
             returns = self.td_targets(self.mix(self.target, target_q, best, batch), batch)
         value = self.mix(self.online, q, batch.actions, batch)
-        return batch.mean((value - returns).square()) + self.penalty(q, batch)
+        return {"td": batch.mean((value - returns).square()), **self.penalty(q, batch)}
 
-    def update(self, batch: Batch, progress: Progress) -> dict[str, Tensor]:
-        loss = self.config.loss_scale * self.loss(batch)
-        norm = self.optimiser.step(loss, self.config.lr * self.lr_share(progress))
+    def update(self, batch: Batch) -> dict[str, Tensor]:
+        figures = self.run_step(self._descend, batch)
         if self.tally.updates % self.config.target_period == 0:
             update_target(self.target, self.online, self.config.target_tau)
+        return figures
+
+    def _descend(self, batch: Batch) -> dict[str, Tensor]:
+        with sharing_unrolls(batch):
+            losses = self.losses(batch)
+        loss = self.config.loss_scale * summed(losses)
+        norm = self.optimiser.step(loss, self.scheduled(self.config.lr))
         if self.policy is not self.latest:
             update_target(self.policy, self.latest, self.config.policy_tau)
-        return {"loss": loss.detach(), "grad_norm": norm}
+        return {"loss": loss, "grad_norm": norm, **loss_figures(losses)}
 
     def state(self, batch: Batch) -> Tensor:
         """The state [F, S] as mixers see it."""
@@ -108,7 +135,7 @@ class QLearner(OffPolicy):
         """Each agent's best available action, [F, N]."""
         return masked(q.detach(), batch.avail).argmax(dim=-1)
 
-    def mix(self, networks: nn.ModuleDict, q: Tensor, actions: Tensor, batch: Batch) -> Tensor:
+    def mix(self, networks: Any, q: Tensor, actions: Tensor, batch: Batch) -> Tensor:
         """Value `actions` [F, N] under utilities q: the team's [F], or each agent's in IQL."""
         if "mixer" not in networks:
             return chosen(q, actions)
@@ -119,66 +146,81 @@ class QLearner(OffPolicy):
     ) -> MixerContext:
         """Present the batch's frames to a mixer as one long episode, [1, F, ...]."""
         greedy_q = masked(q, batch.avail).amax(dim=-1)
-        agents: Any = self.online["agents"]
+        agents = self.online["agents"]
         obs = agents.scaling(batch.obs) if agents.scaling else batch.obs
         fields = (self.state(batch), actions, greedy_q, obs, batch.alive)
         return MixerContext(*(field[rows][None] for field in fields))
 
-    def penalty(self, q: Tensor, batch: Batch) -> Tensor | float:
+    def penalty(self, q: Tensor, batch: Batch) -> dict[str, Tensor]:
         """The online mixer's regulariser, over the frames from which a step was taken."""
-        if "mixer" not in self.online or not hasattr(self.online["mixer"], "penalty"):
-            return 0.0
-        mixer: Any = self.online["mixer"]
-        return mixer.penalty(self.context(q, batch.actions, batch, batch.step_rows()))
+        mixer = getattr(self.online, "mixer", None)
+        if mixer is None or not hasattr(mixer, "penalty"):
+            return {}
+        if batch.padded_to and is_built_in(type(mixer)):
+            each = mixer.step_penalty(self.context(q, batch.actions, batch))[0]
+            return {"penalty": batch.mean(each)}
+        context = self.context(q, batch.actions, batch, batch.step_rows())
+        return {"penalty": torch.as_tensor(mixer.penalty(context))}
 
+    @torch.no_grad()
     def td_targets(self, values: Tensor, batch: Batch) -> Tensor:
         """Return TD(lambda) targets, given each frame's bootstrap value: [F] or [F, N]."""
-        reward, discount, continues = (
-            column[:, None] if values.ndim == 2 else column
-            for column in (batch.reward, batch.discount(self.config.gamma), batch.continues)
-        )
-        lam = self.config.td_lambda
-        return lambda_returns(reward, discount, following(values), continues, lam, batch.longest)
+        reward = self.agent_rewards(batch) if self.own_rewards else self.rewards(batch)
+        return td_targets(batch, reward, values, self.config.gamma, self.config.td_lambda)
 
     def joint_value(self, batch: Batch, actions: Tensor | None = None) -> Tensor:
         """The learned team value [F] of `actions` [F, N], by default the greedy ones.
 
         It is in the task's own units. For IQL it is the mean of the agents' estimates.
         """
-        q = self.online["agents"](batch, self.config.skip_dead)
+        q = self.outputs(batch)
         value = self.mix(
             self.online, q, self.greedy(q, batch) if actions is None else actions, batch
         )
         return (value.mean(dim=1) if value.ndim == 2 else value) / self.reward_factor
 
-    @torch.no_grad()
-    def diagnose(self, episodes: Episodes) -> dict[str, float]:
-        """The greedy value at the first state, beside the discounted return then earned."""
-        batch = Batch.from_episodes(episodes.beginnings(), self.task, self.device)
-        self.online.eval()
-        estimate = self.joint_value(batch)[batch.first].mean().item()
-        self.online.train()
-        earned = discounted_returns(episodes.reward, episodes.valid, self.config.gamma)[:, 0]
-        return {"value_estimate": estimate, "value_earned": float(earned.mean())}
+    def greedy_values(self, batch: Batch, rows: Tensor) -> Tensor:
+        return self.joint_value(batch)[rows, None]
 
-    def epsilon(self, progress: Progress) -> float:
-        config = self.config
+    def rescale_values(self, ratio: float) -> bool:
+        mixer = getattr(self.online, "mixer", None)
+        fits = mixer is None or (is_built_in(type(mixer)) and hasattr(mixer, "rescale"))
+        if not (fits and is_built_in(type(self).losses) and self.online["agents"].standard):
+            return False
+        gain = ratio
+        for networks in (self.online, self.target) if mixer is not None else ():
+            gain = networks["mixer"].rescale(ratio)
+        for agents in {self.online["agents"], self.target["agents"], self.policy.network}:
+            assert agents.standard is not None
+            agents.standard.scale_outputs(gain)
+        return True
+
+    @property
+    def revisions(self) -> dict[str, str]:
+        return {"learner": "2"} if (self.config.window or 1) > 1 else super().revisions
+
+    @property
+    def epsilon(self) -> float:
+        config, progress = self.config, self.progress
         elapsed = progress.steps if config.epsilon_unit == "steps" else progress.episodes
         return linear(config.epsilon_start, config.epsilon_end, elapsed / config.epsilon_anneal)
 
-    def explorer(self, progress: Progress, rng: np.random.Generator) -> Actor:
-        return EpsilonGreedy(self.latest, self.epsilon(progress), rng)
+    @property
+    def exploring_policy(self) -> Policy:
+        return self.latest
 
-    def learn(
-        self, episodes: Episodes, progress: Progress, rng: np.random.Generator
-    ) -> dict[str, float]:
-        return super().learn(episodes, progress, rng) | {"epsilon": self.epsilon(progress)}
+    def explore(self, outputs: Tensor, avail: Tensor) -> Tensor:
+        return epsilon_greedy(outputs, avail, self.epsilon)
+
+    def exploration(self) -> Choose:
+        if self.on_device:
+            return self.explore
+        return partial(host_epsilon_greedy, epsilon=self.epsilon, rng=self.rng)
+
+    def learn(self, episodes: Episodes) -> dict[str, float]:
+        return super().learn(episodes) | {"epsilon": self.epsilon}
 
     def adopt(self, policy: Policy) -> None:
         super().adopt(policy)
         self.latest.load_state_dict(policy.state_dict())
         update_target(self.target, self.online)
-
-    def parts(self) -> dict[str, Any]:
-        networks = {"online": self.online, "target": self.target, "optimiser": self.optimiser}
-        return super().parts() | networks | {"policy": self.policy}

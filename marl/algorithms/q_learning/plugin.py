@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import nn
 
-from marl.algorithms.base import Recipe
 from marl.algorithms.q_learning.core import QLearner
 from marl.algorithms.q_learning.recipes import mixer_recipe
+from marl.algorithms.recipe import Recipe
 from marl.common.errors import UserError
 from marl.common.plugins import load_object
 from marl.networks.mixers.check import check_trainable, config_class
@@ -22,10 +22,10 @@ class PluginLearner(QLearner):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         saved, now = (
-            [(name, tensor.shape) for name, tensor in weights.items()]
+            {name: tensor.shape for name, tensor in weights.items()}
             for weights in (state["online"], self.online.state_dict())
         )
-        if saved != now:  # in order, since the optimiser's moments are stored by position
+        if saved != now:
             raise UserError(
                 f"The layers of {self.mixer_class.__name__} have changed since this run was "
                 "saved. Restore its file, or train in another --out."

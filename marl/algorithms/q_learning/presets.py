@@ -2,28 +2,67 @@
 
 from typing import Any
 
-from marl.algorithms.base import Preset
+from marl.algorithms.presets import Preset, by_distance
 from marl.common.spec import EnvSpec
+
+# A trained team would be forgotten during a fresh run's random play.
+FINE_TUNING = {"epsilon_start": 0.05}
 
 
 def pymarl(spec: EnvSpec) -> dict[str, Any]:
-    """oxwhirl/pymarl. The remaining values are `QConfig`'s defaults."""
+    """oxwhirl/pymarl, spelt out so that it does not follow the defaults."""
     return {
         "steps": 2_050_000,
         "n_envs": 1,
         "eval_every": 10_000,
+        "eval_episodes": 32,
+        "hidden": 64,
+        "layers": 1,
+        "recurrent": True,
+        "layer_norm": False,
+        "standardise": False,
+        "sharing": "all",
+        "previous_action": True,
+        "agent_id": True,
+        "score_targets": False,
+        "sort_units": False,
+        "gamma": 0.99,
+        "lr": 5e-4,
+        "lr_final_share": 1.0,
+        "grad_clip": 10.0,
+        "bootstrap_timeouts": False,
+        "batch_size": 32,
+        "window": None,
+        "buffer_episodes": 5000,
+        "warmup_episodes": 32,
+        "updates_per_episode": 1.0,
+        "updates_per_step": 0.0,
+        "reward_scale": 1.0,
+        "normalise_rewards": False,
         "optimiser": "rmsprop",
         "optimiser_eps": 1e-5,
-        "bootstrap_timeouts": False,
+        "loss_scale": 1.0,
+        "double_q": True,
+        "td_lambda": 0.0,
+        "target_period": 200,
+        "target_tau": 1.0,
+        "epsilon_start": 1.0,
+        "epsilon_end": 0.05,
+        "epsilon_anneal": 50_000,
+        "epsilon_unit": "steps",
+        "policy_tau": 1.0,
+        "head_gain": 1.0,
+        "skip_dead": False,
     }
 
 
 def pymarl2(spec: EnvSpec) -> dict[str, Any]:
     """hijkzzz/pymarl2: one update per 8 episodes, so its 200-episode target period is 25."""
-    return {
+    return pymarl(spec) | {
         "steps": 10_050_000,
         "n_envs": 8,
-        "eval_every": 10_000,
+        "optimiser": "adam",
+        "optimiser_eps": 1e-8,
         "lr": 1e-3,
         "batch_size": 128,
         "warmup_episodes": 128,
@@ -32,7 +71,6 @@ def pymarl2(spec: EnvSpec) -> dict[str, Any]:
         "epsilon_anneal": 100_000,
         "td_lambda": 0.6,
         "loss_scale": 0.5,
-        "bootstrap_timeouts": False,
     }
 
 
@@ -101,7 +139,7 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
         "target_period": 5,
         "td_lambda": 0.8,
         "epsilon_anneal": 30_000,
-    } | (_battle(outnumbered=spec.targets.count > spec.n_agents) if spec.targets else {})
+    } | (by_distance(spec) | _battle(spec.targets.count > spec.n_agents) if spec.targets else {})
 
 
 def _battle(outnumbered: bool) -> dict[str, Any]:
@@ -115,9 +153,6 @@ def _battle(outnumbered: bool) -> dict[str, Any]:
         "epsilon_anneal": 300_000 if outnumbered else 30_000,
         "n_envs": 32,
         "hidden": 32,
-        "sort_units": True,
-        "score_targets": True,
-        "agent_id": False,
         "head_gain": 0.1,
         "policy_tau": 0.03,
         "gamma": 0.97,
@@ -125,11 +160,17 @@ def _battle(outnumbered: bool) -> dict[str, Any]:
     }
 
 
-def general(spec: EnvSpec) -> dict[str, Any]:
-    """For outside environments, whose observations and rewards may have any scale.
+def with_memory(spec: EnvSpec) -> dict[str, Any]:
+    """Whole episodes, in updates that hold about as many steps whatever their length."""
+    return {
+        "window": None,
+        "batch_size": min(32, max(4, 1600 // spec.horizon)),
+        "updates_per_step": max(0.005, 0.25 / spec.horizon),
+    }
 
-    Updates are earned by the step and hold about as many steps whatever the episodes' length.
-    """
+
+def general(spec: EnvSpec) -> dict[str, Any]:
+    """For outside environments, whose observations and rewards may have any scale."""
     scaling: dict[str, Any] = {"standardise": True, "normalise_rewards": True, "reward_scale": 5.0}
     if spec.goal_dim:
         return _goal_task() | scaling
@@ -142,11 +183,10 @@ def general(spec: EnvSpec) -> dict[str, Any]:
         # A short task needs no long view, and a shorter one separates its actions' values more.
         "gamma": round(min(0.99, max(0.9, 1 - 2.5 / spec.horizon)), 3),
         "lr": 2e-3,
-        "batch_size": min(32, max(4, 1600 // spec.horizon)),
+        **with_memory(spec),
         "buffer_episodes": 5000,
         "buffer_steps": max(20_000 if spec.image else 100_000, 32 * spec.horizon),
         "updates_per_episode": 0,
-        "updates_per_step": max(0.005, 0.25 / spec.horizon),
         "target_period": 20,
         "policy_tau": 0.02,
         "td_lambda": 0.8,
@@ -189,6 +229,25 @@ def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
     }
 
 
+def gpu(spec: EnvSpec) -> dict[str, Any]:
+    """For a card, where a rollout or an update takes about as long at any size: few of both."""
+    settings = fast(spec) | {"static": True}
+    if spec.targets is None:
+        return settings
+    return settings | {
+        "steps": 4 * settings["steps"],
+        "n_envs": 256,
+        "eval_every": 50_000,
+        "eval_episodes": 128,
+        "hidden": 64,
+        "batch_size": 64,
+        "buffer_episodes": 1024,
+        "warmup_episodes": 0,
+        "updates_per_episode": 1 / 8,
+        "epsilon_anneal": 2 * settings["epsilon_anneal"],
+    }
+
+
 PRESETS: dict[str, Preset] = {
-    preset.__name__: preset for preset in (fast, general, sample_efficient, pymarl, pymarl2)
+    preset.__name__: preset for preset in (fast, general, sample_efficient, gpu, pymarl, pymarl2)
 }

@@ -1,21 +1,23 @@
-"""QTRAN: learn an unrestricted joint value, and constrain the utilities to share its maximum.
+"""QTRAN (Son et al., 2019): an unrestricted joint value, whose maximum the utilities must share.
 
 The gap is D(u) = sum_i Q_i(u_i) - Q_jt(u) + V. It should be zero at the agents' greedy joint
-action, and not negative at any other.
+action (L_opt), and not negative at any other (L_nopt).
 """
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from marl.algorithms.base import Recipe
+from marl.algorithms.presets import Preset, adjusted
 from marl.algorithms.q_learning.core import QLearner
-from marl.algorithms.q_learning.presets import PRESETS, fast, pymarl
-from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe
+from marl.algorithms.q_learning.presets import PRESETS, fast, gpu, pymarl
+from marl.algorithms.q_learning.recipes import mixer_recipe
+from marl.algorithms.recipe import Recipe
 from marl.common.spec import EnvSpec
 from marl.data.batch import Batch
-from marl.networks.agent import AgentNetwork, in_task_order
+from marl.networks.agents.standard import in_task_order
 from marl.networks.mixers.qtran import CounterfactualValues, JointValue
 from marl.rl.choices import chosen
 
@@ -24,13 +26,16 @@ class QtranBase(QLearner):
     mixer_class: Any
 
     def build_networks(self) -> dict[str, nn.Module]:
-        joint = self.mixer_class(vars(self.config)["mixer"], self.spec, self.config.hidden)
-        return {"agents": AgentNetwork(self.config, self.spec), "mixer": joint}
+        # The joint network draws its first weights before the agents do.
+        with torch.random.fork_rng(devices=[]):
+            width = self.build_agents().feature_dim
+        joint = self.mixer_class(vars(self.config)["mixer"], self.spec, width)
+        return {"agents": self.build_agents(), "mixer": joint}
 
-    def loss(self, batch: Batch) -> Tensor:
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
         weights = vars(self.config)["mixer"]
         td, opt, nopt = self.loss_terms(batch)
-        return td + weights.opt_weight * opt + weights.nopt_weight * nopt
+        return {"td": td, "opt": weights.opt_weight * opt, "nopt": weights.nopt_weight * nopt}
 
     def loss_terms(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Return L_td, L_opt and L_nopt, unweighted."""
@@ -110,12 +115,12 @@ class QtranAlt(QtranBase):
         return gaps.where(batch.avail, torch.inf).amin(dim=-1) * self.present(batch)
 
 
-def _fast(spec: EnvSpec) -> dict[str, Any]:
+def _steadied(preset: Preset, spec: EnvSpec) -> dict[str, Any]:
+    shared = dict(preset(spec))
     if spec.targets is None:
-        return fast(spec) | {"mixer": {"nopt_weight": 1.0}}
+        return shared | {"mixer": {"nopt_weight": 1.0}}
     # In battles the best action is barely better than the next, and utilities that are tied
     # tightly to Q_jt follow its noise. Light constraints and a long average learn steadily.
-    shared = fast(spec)
     return shared | {
         "steps": 2 * shared["steps"],
         "layer_norm": False,
@@ -127,8 +132,9 @@ def _fast(spec: EnvSpec) -> dict[str, Any]:
 
 
 def _recipe(summary: str, mixer: type, learner: type[QLearner], paper_nopt: float) -> Recipe:
-    presets = PRESETS | {
-        "fast": _fast,
+    presets: dict[str, Preset] = PRESETS | {
+        "fast": partial(_steadied, fast),
+        "gpu": partial(_steadied, gpu),
         "paper": adjusted(pymarl, mixer={"nopt_weight": paper_nopt}),
     }
     return mixer_recipe(summary, mixer, presets, learner)

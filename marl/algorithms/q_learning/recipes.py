@@ -1,27 +1,19 @@
 """IQL, VDN and QMIX, and the way that any mixer becomes an algorithm."""
 
-import inspect
 from collections.abc import Mapping
-from functools import partial
-from typing import Any, get_type_hints
+from typing import Any
 
 from pydantic import Field, create_model
 
-from marl.algorithms.base import Preset, Recipe
+from marl.algorithms.presets import Preset, adjusted
 from marl.algorithms.q_learning.core import QConfig, QLearner
-from marl.algorithms.q_learning.presets import PRESETS, fast
-from marl.common.settings import merged
+from marl.algorithms.q_learning.presets import FINE_TUNING, PRESETS, fast, with_memory
+from marl.algorithms.recipe import Recipe
+from marl.common.plugins import config_argument
+from marl.common.settings import Config
 from marl.common.spec import EnvSpec
 from marl.networks.mixers.qmix import QMIX
 from marl.networks.mixers.vdn import VDN
-
-# A trained team would be forgotten during a fresh run's random play.
-FINE_TUNING = {"epsilon_start": 0.05}
-
-
-def adjusted(preset: Preset, **changes: Any) -> Preset:
-    """Return `preset` with some values replaced."""
-    return lambda spec: merged(preset(spec), changes)
 
 
 def mixer_recipe(
@@ -32,11 +24,17 @@ def mixer_recipe(
     config: type[QConfig] = QConfig,
 ) -> Recipe:
     """Offer a mixer as an algorithm. Its own config becomes the `mixer.` settings."""
-    first_argument = next(iter(inspect.signature(mixer).parameters))
-    settings = get_type_hints(mixer.__init__)[first_argument]  # type: ignore[misc]
     field = Field(default_factory=dict, validate_default=True, description="The mixer's settings.")
+    settings = config_argument(mixer) or Config
     full = create_model(config.__name__, __base__=config, mixer=(settings, field))
-    return Recipe(summary, full, partial(learner, mixer=mixer), presets, fine_tuning=FINE_TUNING)
+    mixing = with_mixer(learner, mixer)
+    return Recipe(summary, full, mixing, presets, fine_tuning=FINE_TUNING, with_memory=with_memory)
+
+
+def with_mixer(learner: type[QLearner], mixer: type | None) -> type[QLearner]:
+    return type(
+        learner.__name__, (learner,), {"mixer_class": mixer, "__module__": learner.__module__}
+    )
 
 
 def qmix_fast(spec: EnvSpec) -> dict[str, Any]:
@@ -53,6 +51,7 @@ iql = Recipe(
     QLearner,
     _IQL_PRESETS,
     fine_tuning=FINE_TUNING,
+    with_memory=with_memory,
 )
 vdn = mixer_recipe("The team's value is the sum of the agents'", VDN)
 qmix = mixer_recipe(

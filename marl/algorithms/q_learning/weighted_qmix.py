@@ -1,4 +1,7 @@
-"""Weighted QMIX: fit QMIX where it matters for the maximum, to targets from an unrestricted Q*."""
+"""Weighted QMIX (Rashid et al., 2020): the loss is w (Q_tot - y)^2 + (Q* - y)^2.
+
+QMIX is fitted where that matters for the maximum, to targets y from an unrestricted Q*.
+"""
 
 from abc import abstractmethod
 
@@ -6,12 +9,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from marl.algorithms.base import Preset, Recipe
+from marl.algorithms.presets import Preset, adjusted
 from marl.algorithms.q_learning.core import QConfig, QLearner
 from marl.algorithms.q_learning.presets import PRESETS, pymarl
-from marl.algorithms.q_learning.recipes import adjusted, mixer_recipe, qmix_fast
+from marl.algorithms.q_learning.recipes import mixer_recipe, qmix_fast
+from marl.algorithms.recipe import Recipe
 from marl.data.batch import Batch
-from marl.networks.agent import AgentNetwork
 from marl.networks.mixers.base import MixerContext
 from marl.networks.mixers.central import Central, CentralConfig
 from marl.networks.mixers.qmix import QMIX
@@ -29,17 +32,17 @@ class WeightedQmix(QLearner):
 
     def build_networks(self) -> dict[str, nn.Module]:
         return super().build_networks() | {
-            "central_agents": AgentNetwork(self.config, self.spec),
+            "central_agents": self.build_agents(),
             "central_mixer": Central(CentralConfig(hidden=self.config.central_hidden), self.spec),
         }
 
-    def loss(self, batch: Batch) -> Tensor:
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
         monotonic, central = self.loss_terms(batch)
-        return monotonic + central
+        return {"td": monotonic, "central": central}
 
     def loss_terms(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return QMIX's weighted error and Q*'s plain one."""
-        q = self.online["agents"](batch, self.config.skip_dead)
+        q = self.outputs(batch)
         value = self.mix(self.online, q, batch.actions, batch)
         with torch.no_grad():
             greedy = self.greedy(q, batch)
@@ -68,12 +71,15 @@ class WeightedQmix(QLearner):
     def joint_value(self, batch: Batch, actions: Tensor | None = None) -> Tensor:
         """Q*, since the weighting biases QMIX's own values on purpose."""
         if actions is None:
-            actions = self.greedy(self.online["agents"](batch, self.config.skip_dead), batch)
+            actions = self.greedy(self.outputs(batch), batch)
         return self.central(self.online, actions, batch) / self.reward_factor
 
     def factored_value(self, batch: Batch, actions: Tensor) -> Tensor:
         """QMIX's value, which the agents maximise: [F], in the task's units."""
         return super().joint_value(batch, actions)
+
+    def rescale_values(self, ratio: float) -> bool:
+        return False  # Q* is not linear in any one layer
 
     def adopt(self, policy: Policy) -> None:
         """Q*'s agents start from the policy's too."""

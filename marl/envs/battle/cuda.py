@@ -17,6 +17,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 
 from marl.common.compiled import cache_folder
@@ -157,8 +158,9 @@ def machine_code(
         stored = path.read_bytes()
         if stored[:32] == hashlib.sha256(stored[32:]).digest():
             return stored[32:].split(b" ", 1)
-    name, library = compile_kernel(rule, numba_types(arguments), capability)
-    code = name.encode() + b" " + library.get_cubin(capability).code
+    with global_compiler_lock:  # which also stops a run's clock
+        name, library = compile_kernel(rule, numba_types(arguments), capability)
+        code = name.encode() + b" " + library.get_cubin(capability).code
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomic(path, hashlib.sha256(code).digest() + code)

@@ -59,6 +59,7 @@ class BattleEnv(BatchedEnv):
     """
 
     codec: BattleCodec
+    has_resident = True
 
     def __init__(self, task: str, options: Mapping[str, Any]) -> None:
         config = validate(BattleOptions, options, "env.")

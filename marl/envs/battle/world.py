@@ -116,7 +116,8 @@ def build_spec(scenario: BattleMap, world: np.void) -> EnvSpec:
         roles=tuple(types.index(unit) for unit in agents),
         has_wins=True,
         unit_dim=4 + ally_bits,
-        targets=TargetLayout(4, e, 5 + enemy_bits, FIRST_TARGET, 5 + ally_bits, healer_flag),
+        entities=TargetLayout(4, e, 5 + enemy_bits, FIRST_TARGET, 5 + ally_bits).groups(n, obs_dim),
+        healer_flag=healer_flag,
     )
 
 

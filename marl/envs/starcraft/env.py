@@ -249,6 +249,7 @@ def _spec(name: str, view: View, limit: int, keywords: Mapping[str, Any]) -> Env
         actions=ActionSpec(choices=(n_actions,)),
         horizon=limit,
         roles=usual.roles if n_agents == usual.n_agents else (),
-        targets=usual.targets if same_view else None,
+        entities=usual.entities if same_view else (),
+        healer_flag=usual.healer_flag if same_view else -1,
         unit_dim=usual.unit_dim if len(view.state) == usual.state_dim else 0,
     )

@@ -35,16 +35,20 @@ def open_gate(gate: np.ndarray, recurrent: np.ndarray) -> None:
 
 
 @jit(fastmath=FUSED)
-def propose(new: np.ndarray, reset: np.ndarray, echo: np.ndarray, bias: np.ndarray) -> None:
-    for i in range(new.size):
-        echo[i] += bias[i]
-        new[i] = F(2) * _sigmoid(F(2) * (new[i] + reset[i] * echo[i])) - F(1)
+def candidate_state(
+    candidate: np.ndarray, reset: np.ndarray, hidden_term: np.ndarray, bias: np.ndarray
+) -> None:
+    for i in range(candidate.size):
+        hidden_term[i] += bias[i]
+        candidate[i] = F(2) * _sigmoid(F(2) * (candidate[i] + reset[i] * hidden_term[i])) - F(1)
 
 
 @jit(fastmath=FUSED)
-def blend(out: np.ndarray, before: np.ndarray, keep: np.ndarray, new: np.ndarray) -> None:
+def blend(
+    out: np.ndarray, before: np.ndarray, update_gate: np.ndarray, candidate: np.ndarray
+) -> None:
     for i in range(out.size):
-        out[i] = new[i] + keep[i] * (before[i] - new[i])
+        out[i] = candidate[i] + update_gate[i] * (before[i] - candidate[i])
 
 
 @jit(fastmath=FUSED)
@@ -78,7 +82,7 @@ def forward(
 ) -> None:
     """Fill `hidden` [R, H] from x [R, I], and `gates` [4, R, H] for the backward pass.
 
-    Its planes are the reset, keep and new gates, and the new gate's recurrent term, the echo.
+    Its planes are r, z, n and W_hn h + b_hn, as `torch.nn.GRU` names them.
     Without a backward pass it needs only a block's rows. Weights are [3, in, H], and `bias`
     [4, sizes[0] * H] is repeated for each row.
     """
@@ -93,38 +97,42 @@ def forward(
         for t in range(blocks[block], blocks[block + 1]):
             size, a, b = sizes[t], rows[t] - shift, rows[t + 1] - shift
             before = hidden[rows[t - 1] : rows[t - 1] + size] if t else zeros
-            reset, keep, new = gates[0][a:b].ravel(), gates[1][a:b].ravel(), gates[2][a:b].ravel()
+            reset, update_gate, candidate = (
+                gates[0][a:b].ravel(),
+                gates[1][a:b].ravel(),
+                gates[2][a:b].ravel(),
+            )
             for k in range(3):
                 _add(gates[k][a:b].ravel(), bias[k])
             for k in range(2):
                 np.dot(before, w_hidden[k], scratch[:size])
                 open_gate(gates[k][a:b].ravel(), scratch.ravel())
             np.dot(before, w_hidden[2], gates[3][a:b])
-            propose(new, reset, gates[3][a:b].ravel(), bias[3])
-            blend(hidden[rows[t] : rows[t + 1]].ravel(), before.ravel(), keep, new)
+            candidate_state(candidate, reset, gates[3][a:b].ravel(), bias[3])
+            blend(hidden[rows[t] : rows[t + 1]].ravel(), before.ravel(), update_gate, candidate)
 
 
 @jit(fastmath=FUSED)
 def _gate_gradients(
     d: np.ndarray, before: np.ndarray, gates: np.ndarray, row: int, d_gates: np.ndarray, at: int
 ) -> None:
-    """For one step's rows, turn the new state's gradient `d` into those before each activation.
+    """For one step's rows, turn the next state's gradient `d` into those before each activation.
 
     The rows start at `row` in `gates` and at `at` in `d_gates`. `d` leaves as the share that
     passes straight to the state `before`.
     """
-    reset, keep = gates[0][row:].ravel(), gates[1][row:].ravel()
-    new, echo = gates[2][row:].ravel(), gates[3][row:].ravel()
-    d_reset, d_keep = d_gates[0][at:].ravel(), d_gates[1][at:].ravel()
-    d_new, d_echo = d_gates[2][at:].ravel(), d_gates[3][at:].ravel()
+    reset, update_gate = gates[0][row:].ravel(), gates[1][row:].ravel()
+    candidate, hidden_term = gates[2][row:].ravel(), gates[3][row:].ravel()
+    d_reset, d_update_gate = d_gates[0][at:].ravel(), d_gates[1][at:].ravel()
+    d_candidate, d_hidden_term = d_gates[2][at:].ravel(), d_gates[3][at:].ravel()
     for i in range(d.size):
-        d_new[i] = d[i] * (F(1) - keep[i]) * (F(1) - new[i] * new[i])
+        d_candidate[i] = d[i] * (F(1) - update_gate[i]) * (F(1) - candidate[i] * candidate[i])
     for i in range(d.size):
-        d[i] *= keep[i]
-        d_keep[i] = d[i] * (F(1) - keep[i]) * (before[i] - new[i])
+        d[i] *= update_gate[i]
+        d_update_gate[i] = d[i] * (F(1) - update_gate[i]) * (before[i] - candidate[i])
     for i in range(d.size):
-        d_echo[i] = d_new[i] * reset[i]
-        d_reset[i] = d_echo[i] * (F(1) - reset[i]) * echo[i]
+        d_hidden_term[i] = d_candidate[i] * reset[i]
+        d_reset[i] = d_hidden_term[i] * (F(1) - reset[i]) * hidden_term[i]
 
 
 @jit(fastmath=FUSED)

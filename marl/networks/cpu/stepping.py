@@ -1,4 +1,4 @@
-"""`AgentNetwork.step` as a few compiled calls, for playing on the CPU.
+"""The built-in agent's step as a few compiled calls, for playing on the CPU.
 
 A step is some twenty small operations, on which torch spends more time in dispatch than in
 arithmetic. Episodes that have ended are skipped as well.
@@ -8,9 +8,9 @@ import numpy as np
 from torch import Tensor, nn
 
 from marl.common.compiled import jit
-from marl.networks.agent import AgentNetwork, Tower
+from marl.networks.agents.standard import StandardAgent, Tower
 from marl.networks.cpu import layer_kernels
-from marl.networks.cpu.gru_kernels import blend, open_gate, propose
+from marl.networks.cpu.gru_kernels import blend, candidate_state, open_gate
 
 F = np.float32
 
@@ -18,7 +18,7 @@ F = np.float32
 class CompiledStepper:
     """Plays B episodes with the weights that the network has now."""
 
-    def __init__(self, network: AgentNetwork, n_episodes: int) -> None:
+    def __init__(self, network: StandardAgent, n_episodes: int) -> None:
         self.previous_width = network.spec.n_actions * network.config.previous_action
         self.id_width = network.spec.n_agents * network.config.agent_id
         self.towers = [_Weights(tower) for tower in network.towers]
@@ -149,10 +149,12 @@ def _remember(
             before[r, i] = memory[episode, agent, i]
     reset = _linear(x, w_input[0], b_input[0]).ravel()
     open_gate(reset, _linear(before, w_hidden[0], b_hidden[0]).ravel())
-    keep = _linear(x, w_input[1], b_input[1]).ravel()
-    open_gate(keep, _linear(before, w_hidden[1], b_hidden[1]).ravel())
-    new = _linear(x, w_input[2], b_input[2]).ravel()
-    propose(new, reset, _linear(before, w_hidden[2], b_hidden[2]).ravel(), np.zeros(x.size, F))
-    blend(after.ravel(), before.ravel(), keep, new)
+    update_gate = _linear(x, w_input[1], b_input[1]).ravel()
+    open_gate(update_gate, _linear(before, w_hidden[1], b_hidden[1]).ravel())
+    candidate = _linear(x, w_input[2], b_input[2]).ravel()
+    candidate_state(
+        candidate, reset, _linear(before, w_hidden[2], b_hidden[2]).ravel(), np.zeros(x.size, F)
+    )
+    blend(after.ravel(), before.ravel(), update_gate, candidate)
     _scatter(after, memory, playing, agents)
     return after

@@ -4,6 +4,10 @@ A mixer is an `nn.Module` built as `Mixer(config, spec)`, whose `config` argumen
 with its own `Config` class. `forward(q, context)` maps the chosen utilities [B, T, N] to team
 values [B, T], each step on its own: training passes all of a batch's steps as one row, without
 padding. An optional `penalty(context)` returns a scalar that is added to the loss.
+
+Built-in mixers may have two more methods. `step_penalty(context)` gives the penalty of each step,
+[B, T], which a static batch can mask. `rescale(ratio)` prepares to give `ratio` times the values,
+and returns what the utilities must be multiplied by for that.
 """
 
 from dataclasses import dataclass

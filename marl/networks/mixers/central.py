@@ -1,4 +1,4 @@
-"""Weighted QMIX's unrestricted mixer, which can represent any joint values."""
+"""Weighted QMIX's unrestricted mixer (Rashid et al., 2020), for any joint values."""
 
 import torch
 from pydantic import Field

@@ -40,3 +40,10 @@ def mlp(*widths: int) -> nn.Sequential:
     """Linear layers of the given widths, with ReLU between them."""
     layers = [layer for pair in pairwise(widths) for layer in (Linear(*pair), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
+
+
+@torch.no_grad()
+def scale_last_layer(network: nn.Module, ratio: float) -> None:
+    """Multiply the outputs of a linear layer, or of an `mlp`, by `ratio`."""
+    for parameter in list(network.parameters())[-2:]:
+        parameter.mul_(ratio)

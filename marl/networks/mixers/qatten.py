@@ -1,4 +1,7 @@
-"""Qatten: the team's value is a sum of utilities weighted by attention over the agents."""
+"""Qatten (Yang et al., 2020): Q_tot = c(s) + sum_h w_h sum_i lambda_ih Q_i.
+
+Each head h has attention weights lambda over the agents. The head weights w are optional.
+"""
 
 import torch
 from pydantic import Field
@@ -7,7 +10,7 @@ from torch import Tensor, nn
 from marl.common.settings import Config
 from marl.common.spec import EnvSpec
 from marl.networks.mixers.base import MixerContext, unit_dim, unit_features
-from marl.networks.mixers.layers import ParallelMLPs, mlp
+from marl.networks.mixers.layers import ParallelMLPs, mlp, scale_last_layer
 
 
 class QattenConfig(Config):
@@ -34,6 +37,14 @@ class Qatten(nn.Module):
 
     def penalty(self, context: MixerContext) -> Tensor:
         return self.regulariser(self.logits(context))
+
+    def step_penalty(self, context: MixerContext) -> Tensor:
+        squares = self.logits(context).square().mean(dim=(-2, -1))
+        return self.config.regulariser * self.config.heads * squares
+
+    def rescale(self, ratio: float) -> float:
+        scale_last_layer(self.constant, ratio)
+        return ratio
 
     def logits(self, context: MixerContext) -> Tensor:
         """Query times key, unscaled: [B, T, heads, N]."""

@@ -1,4 +1,4 @@
-"""QPLEX's duplex dueling mixers, which rescale each agent's advantage by the joint action.
+"""QPLEX's duplex dueling mixers (Wang et al., 2021): Q_tot = sum_i Q_i + (lambda_i(s, u) - 1) A_i.
 
 Advantages are never positive and their weights always are, so the agents' own best actions
 are best for the team, whatever the parameters.
@@ -7,13 +7,13 @@ are best for the team, whatever the parameters.
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import one_hot
 
 from marl.common.settings import Config
 from marl.common.spec import EnvSpec
 from marl.networks.mixers.base import MixerContext
-from marl.networks.mixers.layers import ParallelMLPs, mlp
+from marl.networks.mixers.layers import ParallelMLPs, mlp, scale_last_layer
 from marl.networks.mixers.qatten import Qatten, QattenConfig
+from marl.rl.choices import one_hot
 
 _POSITIVE = 1e-10
 
@@ -69,6 +69,10 @@ class Dmaq(nn.Module):
         weights = self.weights(context.state).abs() + _POSITIVE
         total = (weights * q + self.biases(context.state)).sum(dim=-1)
         return total + self.advantage_weights.correction(q, weights, context)
+
+    def rescale(self, ratio: float) -> float:
+        scale_last_layer(self.biases, ratio)
+        return ratio
 
 
 class DmaqQatten(Qatten):

@@ -1,4 +1,4 @@
-"""QTRAN's joint value networks, which read the agents' hidden features, not their utilities."""
+"""QTRAN's joint value networks (Son et al., 2019). They read the agents' features."""
 
 import torch
 from pydantic import Field
@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from marl.common.settings import Config
 from marl.common.spec import EnvSpec
 from marl.networks.mixers.layers import mlp
+from marl.rl.choices import one_hot
 
 
 class QtranConfig(Config):
@@ -38,8 +39,8 @@ class JointValue(nn.Module):
 
     def pool(self, features: Tensor, actions: Tensor, present: Tensor, groups: Tensor) -> Tensor:
         """Sum the encodings of the agents that each row of groups [K, N] marks: [F, K, width]."""
-        one_hot = nn.functional.one_hot(actions, self.n_actions).to(features.dtype)
-        encoded = self.encode(torch.cat([features, one_hot], dim=-1)).relu()
+        taken = one_hot(actions, self.n_actions).to(features.dtype)
+        encoded = self.encode(torch.cat([features, taken], dim=-1)).relu()
         members = groups * present[:, None]
         # The second layer is linear, so it can act once on a sum rather than once per agent.
         summed = nn.functional.linear(members @ encoded, self.project.weight)

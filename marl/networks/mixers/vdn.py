@@ -1,4 +1,4 @@
-"""Value-decomposition networks: the team's value is the sum of the agents'."""
+"""Value-decomposition networks (Sunehag et al., 2018): Q_tot = sum_i Q_i."""
 
 from torch import Tensor, nn
 
@@ -18,3 +18,6 @@ class VDN(nn.Module):
     def forward(self, q: Tensor, context: MixerContext) -> Tensor:
         """Sum q [B, T, N] into [B, T]."""
         return q.sum(dim=-1)
+
+    def rescale(self, ratio: float) -> float:
+        return ratio

@@ -23,10 +23,10 @@ CASES = [
 
 def build(alg, kind, **settings):
     """A learner whose target networks differ from its online ones."""
-    spec = replace(SPEC, actions=KINDS[kind], has_agent_rewards=True, targets=None)
+    spec = replace(SPEC, actions=KINDS[kind], has_agent_rewards=True, entities=())
     small = {"critic_hidden": 12, "batch_size": 8, "batch_episodes": 4, "warmup_episodes": 0}
     algorithm = learner(alg, spec, **small | settings)
-    for _, online in algorithm.followers():
+    for _, online in algorithm.target_pairs():
         perturb(online)
     return algorithm
 
@@ -55,7 +55,7 @@ def steps_of(algorithm, episodes=None):
 def learn(algorithm, episodes=None, progress=None):
     torch.manual_seed(1)
     episodes = episodes or episodes_for(algorithm)
-    return algorithm.learn(episodes, progress or Progress(), np.random.default_rng(2))
+    return algorithm.train_on(episodes, progress or Progress(), np.random.default_rng(2))
 
 
 def weights(module):
@@ -74,7 +74,7 @@ def make_constant(critics, *values):
 def fix_outputs(actors, outputs):
     """Make every actor's output `outputs`, whatever it is shown."""
     with torch.no_grad():
-        for tower in actors.towers:
+        for tower in actors.agent.towers:
             tower.head.weight.zero_()
             tower.head.bias.copy_(torch.tensor(outputs))
 
@@ -82,4 +82,6 @@ def fix_outputs(actors, outputs):
 def showing(obs, avail):
     """A step in the middle of B episodes, with only what an actor reads."""
     running = np.zeros(len(obs), bool)
-    return Step(obs, None, avail, None, None, terminated=running, truncated=running)
+    return Step(
+        obs, None, avail, np.ones(obs.shape[:2], bool), None, terminated=running, truncated=running
+    )

@@ -25,15 +25,17 @@ every_case = pytest.mark.parametrize(("alg", "kind"), CASES)
 
 @every_case
 def test_an_actors_loss_reaches_no_other_actor_and_its_update_moves_no_critic(alg, kind):
-    algorithm = build(alg, kind, sharing="none")
-    now = steps_of(algorithm).now
+    algorithm = build(alg, kind, sharing="none", policy_delay=1)
+    now = steps_of(algorithm).current
     for agent, loss in enumerate(algorithm.actor_losses(now)):
-        for other, tower in enumerate(algorithm.actors.towers):
+        for other, tower in enumerate(algorithm.actors.agent.towers):
             (slope,) = torch.autograd.grad(loss, tower.head.weight, retain_graph=True)
             assert slope.any() == (other == agent)
 
     critics, actors = weights(algorithm.critics), weights(algorithm.actors)
-    algorithm.update_actors(now, 1.0)
+    algorithm.losses = lambda batch: {"nothing": algorithm.outputs(batch).sum() * 0}
+    algorithm.tally.updates = 1
+    algorithm.update(now.batch)
     assert torch.equal(weights(algorithm.critics), critics)
     assert not torch.equal(weights(algorithm.actors), actors)
 
@@ -42,7 +44,7 @@ def test_an_actors_loss_reaches_no_other_actor_and_its_update_moves_no_critic(al
 @pytest.mark.parametrize("central", [True, False])
 def test_a_central_critic_responds_to_each_teammates_action(alg, kind, central):
     algorithm = build(alg, kind, central_critic=central)
-    now = steps_of(algorithm).now
+    now = steps_of(algorithm).current
     taken = algorithm.replayed(now).requires_grad_()
     values = algorithm.critics(now.obs, now.state, taken, taken)
     for agent in range(3):
@@ -59,7 +61,7 @@ def test_the_actor_loss_uses_teammates_replayed_actions_but_not_its_own(alg, kin
     losses = []
     for each in (episodes, changed):
         torch.manual_seed(0)
-        losses.append(algorithm.actor_losses(steps_of(algorithm, each).now))
+        losses.append(algorithm.actor_losses(steps_of(algorithm, each).current))
     assert (losses[0] != losses[1]).tolist() == [False, True, True]
 
 
@@ -88,17 +90,17 @@ def test_targets_are_n_step_returns_that_bootstrap_unless_terminated(n_step, rew
     make_constant(algorithm.target_critics, 7.0)
     paid = episodes.agent_rewards if rewards == "own" else episodes.reward[..., None]
 
-    for seed in range(5):
-        steps = algorithm.transitions(algorithm.draw(np.random.default_rng(seed)))
+    for _ in range(5):
+        steps = algorithm.transitions(algorithm.draw())
         targets = algorithm.critic_targets(steps)
-        for row, (start, episode) in enumerate(steps.now.state[:, :2].int().tolist()):
+        for row, (start, episode) in enumerate(steps.current.state[:, :2].int().tolist()):
             end = min(start + n_step, episodes.lengths[episode])
             expected = sum(0.9 ** (t - start) * paid[episode, t] for t in range(start, end))
             expected += 0.9 ** (end - start) * 7 * ~episodes.terminated[episode, end - 1]
-            assert steps.then.state[row, :2].tolist() == [end, episode]
+            assert steps.next.state[row, :2].tolist() == [end, episode]
             np.testing.assert_allclose(targets[row], np.broadcast_to(expected, 3), atol=1e-5)
         values = algorithm.critics(
-            steps.now.obs, steps.now.state, *[algorithm.replayed(steps.now)] * 2
+            steps.current.obs, steps.current.state, *[algorithm.replayed(steps.current)] * 2
         )
         torch.testing.assert_close(algorithm.critic_loss(steps), (values - targets).square().mean())
 
@@ -112,7 +114,7 @@ def test_targets_come_from_the_target_networks_alone(alg, kind):
         torch.manual_seed(0)
         return algorithm.critic_targets(steps)
 
-    for target, online in algorithm.followers():
+    for target, online in algorithm.target_pairs():
         before = targets()
         with torch.no_grad():
             for parameter in online.parameters():
@@ -141,7 +143,7 @@ def test_every_parameter_is_trained_copied_at_tau_one_and_checkpointed(alg, kind
     before = [parameter.clone() for parameter in networks.parameters()]
     assert np.isfinite(list(learn(algorithm).values())).all()
     assert not any(map(torch.equal, before, networks.parameters()))
-    for target, online in algorithm.followers():
+    for target, online in algorithm.target_pairs():
         assert torch.equal(weights(target), weights(online))
 
     restored.load_state_dict(algorithm.state_dict())
@@ -151,9 +153,9 @@ def test_every_parameter_is_trained_copied_at_tau_one_and_checkpointed(alg, kind
 
 def test_a_soft_update_moves_targets_the_share_tau():
     algorithm = build("maddpg", "continuous", target_tau=0.25, updates_per_episode=1 / 6)
-    before = [weights(target) for target, _ in algorithm.followers()]
+    before = [weights(target) for target, _ in algorithm.target_pairs()]
     learn(algorithm)
-    for old, (target, online) in zip(before, algorithm.followers(), strict=True):
+    for old, (target, online) in zip(before, algorithm.target_pairs(), strict=True):
         torch.testing.assert_close(weights(target), 0.75 * old + 0.25 * weights(online))
 
 
@@ -180,7 +182,7 @@ def test_rewards_are_normalised_by_the_returns_that_are_learnt(rewards, largest)
 def test_actors_wait_for_the_critics_head_start():
     algorithm = build("maddpg", "discrete", critic_head_start=4)
     learn(algorithm)
-    assert (algorithm.critic_optimiser.steps, algorithm.actor_optimiser.steps) == (6, 2)
+    assert (algorithm.critic_optimiser.steps[0], algorithm.actor_optimiser.steps[0]) == (6, 2)
 
 
 @every_case
@@ -205,7 +207,7 @@ def test_explorers_and_targets_never_use_a_masked_action(alg, kind):
     )
     steps = steps_of(algorithm, episodes)
     assert algorithm.critic_loss(steps).isfinite()
-    assert not shown[0][~steps.then.avail].any()
+    assert not shown[0][~steps.next.avail].any()
 
 
 def test_settings_that_cannot_work_are_refused():

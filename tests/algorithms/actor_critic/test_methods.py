@@ -75,15 +75,15 @@ def test_maddpgs_actor_loss_is_the_penalty_minus_the_value():
     algorithm = build("maddpg", "continuous")
     make_constant(algorithm.critics, 3.0)
     fix_outputs(algorithm.actors, [2.0, -2.0, 1.0, 1.0, 0.0])
-    losses = algorithm.actor_losses(steps_of(algorithm).now)
+    losses = algorithm.actor_losses(steps_of(algorithm).current)
     torch.testing.assert_close(losses, torch.full((3,), 0.001 * 2 - 3))
 
 
 def test_matd3s_twins_are_independent_and_the_smaller_is_the_target():
     algorithm = build("matd3", "continuous")
     steps = steps_of(algorithm)
-    taken = algorithm.replayed(steps.now)
-    first, second = algorithm.critics(steps.now.obs, steps.now.state, taken, taken)
+    taken = algorithm.replayed(steps.current)
+    first, second = algorithm.critics(steps.current.obs, steps.current.state, taken, taken)
     assert (first != second).all()
     for slope in torch.autograd.grad(first.sum(), list(algorithm.critics.parameters())):
         assert slope[:3].any()
@@ -98,13 +98,13 @@ def test_matd3s_twins_are_independent_and_the_smaller_is_the_target():
 def test_matd3_updates_actors_every_second_time():
     algorithm = build("matd3", "continuous")
     learn(algorithm)
-    assert (algorithm.critic_optimiser.steps, algorithm.actor_optimiser.steps) == (6, 3)
+    assert (algorithm.critic_optimiser.steps[0], algorithm.actor_optimiser.steps[0]) == (6, 3)
 
 
 def test_matd3s_target_noise_is_clipped_and_so_is_the_action():
     algorithm = build("matd3", "continuous", target_noise=1.0)
     fix_outputs(algorithm.target_actors, [0.0, 0.0, 0.0, 0.0, 20.0])
-    then = steps_of(algorithm).then
+    then = steps_of(algorithm).next
     actions = algorithm.target_actions(then)[then.alive]
     assert actions.amin(dim=0).tolist() == [-0.5] * 4 + [0.5]
     assert actions.amax(dim=0).tolist() == [0.5] * 4 + [1.0]
@@ -125,9 +125,9 @@ def test_masacs_continuous_target_subtracts_the_log_density():
     make_constant(algorithm.target_critics, 4.0, 3.0)
     steps = steps_of(algorithm)
     torch.manual_seed(0)
-    log_density = squashed_gaussian(steps.then.outputs(algorithm.actors), steps.then.avail)[1]
+    log_density = squashed_gaussian(steps.next.outputs(algorithm.actors), steps.next.avail)[1]
     torch.manual_seed(0)
-    expected = steps.reward + steps.discount * (3 - 0.5 * log_density * steps.then.alive)
+    expected = steps.reward + steps.discount * (3 - 0.5 * log_density * steps.next.alive)
     torch.testing.assert_close(algorithm.critic_targets(steps), expected)
 
 
@@ -136,7 +136,7 @@ def test_masacs_discrete_loss_is_the_exact_expectation():
     fix_outputs(algorithm.actors, LOGITS)
     episodes = episodes_for(algorithm)
     episodes.avail[:] = AVAIL
-    now = steps_of(algorithm, episodes).now
+    now = steps_of(algorithm, episodes).current
     expected = 0
     for action in np.flatnonzero(AVAIL):
         own = torch.eye(5)[action].expand(len(now.obs), 3, 5)
@@ -159,7 +159,8 @@ def test_masacs_discrete_loss_is_the_exact_expectation():
 def test_the_temperature_rises_when_entropy_is_below_its_target(kind, outputs, rises):
     algorithm = build("masac", kind)
     fix_outputs(algorithm.actors, outputs)
-    metrics = algorithm.update_actors(steps_of(algorithm).now, 1.0)
+    algorithm.tally.updates = 1
+    metrics = algorithm.update(steps_of(algorithm).current.batch)
     assert ((algorithm.alpha > 1) if rises else (algorithm.alpha < 1)).all()
     assert all(value.isfinite() for value in metrics.values())
 
@@ -171,7 +172,7 @@ class Slope(torch.nn.Module):
         super().__init__()
         self.slope = slope
 
-    def forward(self, obs, state, joint, own, copies):
+    def forward(self, obs, state, joint, own, copies=None):
         return self.slope * own.sum(dim=-1)[None]
 
 
@@ -182,8 +183,8 @@ def test_inverted_gradients_fade_at_a_bound_and_reverse_beyond_it(slope, factors
     algorithm = build("pddpg", "parameterised")
     algorithm.critics = Slope(slope)
     fix_outputs(algorithm.actors, [0.0, 1.0, -1.0, 1.5, -1.5])
-    loss = algorithm.actor_losses(steps_of(algorithm).now).mean()
-    (gradient,) = torch.autograd.grad(loss, algorithm.actors.towers[0].head.bias)
+    loss = algorithm.actor_losses(steps_of(algorithm).current).mean()
+    (gradient,) = torch.autograd.grad(loss, algorithm.actors.agent.towers[0].head.bias)
     torch.testing.assert_close(-gradient, slope * torch.tensor(factors))
 
 
@@ -197,13 +198,27 @@ def test_pddpgs_target_mixes_in_the_return_of_the_whole_episode(rewards):
     episodes.state[..., 0] = np.arange(episodes.state.shape[1])
     make_constant(algorithm.target_critics, 12.0)
     seen = []
-    algorithm.update = lambda batch, progress: seen.append(algorithm.transitions(batch)) or {}
+    algorithm.update = lambda batch: seen.append(algorithm.transitions(batch)) or {}
     learn(algorithm, episodes)
 
-    time = seen[0].now.state[:, 0].long()
+    time = seen[0].current.state[:, 0].long()
     assert set(time.tolist()) == {0, 1, 2, 3}
     earned, paid = torch.tensor([4.0, 6, 8, 8]), torch.tensor([1.0, 2, 4, 8])
     shares = torch.tensor([1, 0, -1] if rewards == "own" else [1, 1, 1])
     beyond = torch.tensor([6.0, 6, 6, 0])[:, None]
     expected = 3 * (0.2 * earned + 0.8 * paid)[:, None] * shares + 0.8 * beyond
     torch.testing.assert_close(algorithm.critic_targets(seen[0]), expected[time])
+
+
+@pytest.mark.parametrize(("bootstrap", "expected"), [(True, [5, 8]), (False, [2, 2])])
+def test_pddpgs_monte_carlo_return_goes_on_beyond_a_time_out(bootstrap, expected):
+    algorithm = build("pddpg", "parameterised", gamma=0.5, bootstrap_timeouts=bootstrap)
+    episodes = episodes_for(algorithm).select(np.array([4]))  # two steps
+    episodes.truncated, episodes.terminated = episodes.terminated, episodes.truncated
+    episodes.reward[0, :2] = [1, 2]
+    make_constant(algorithm.critics, 12.0)
+
+    returns = algorithm.annotate(algorithm.with_endings(episodes))["returns"]
+
+    assert returns[0, :2, 0].tolist() == expected
+    assert algorithm.diagnose(episodes) == {"value_estimate": 12, "value_earned": expected[0]}

@@ -68,7 +68,7 @@ def build(spec, alg="mappo", seed=0, **settings):
 def opinionated(algorithm):
     """Replace the nearly uniform first policy by one that depends on its inputs."""
     with torch.no_grad():
-        for tower in algorithm.policy.network.towers:
+        for tower in algorithm.policy.network.agent.towers:
             tower.head.weight.normal_()
     return algorithm
 
@@ -79,8 +79,7 @@ def play(algorithm, count=8, actor=None):
 
 
 def learn(algorithm, episodes):
-    algorithm.calibrate(episodes)
-    return algorithm.learn(episodes, Progress(), np.random.default_rng(2))
+    return algorithm.train_on(episodes, Progress(), np.random.default_rng(2))
 
 
 def weights(module):

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from marl.algorithms.base import Progress
-from marl.algorithms.ppo.core import Sampler
 from marl.common.errors import UserError
 from marl.common.settings import flattened
 from marl.data.batch import Batch
 from marl.data.episodes import FRAME_FIELDS, STEP_FIELDS
+from marl.networks.actors import PolicyActor
 from marl.networks.agent import AgentNetwork
 from marl.networks.policy import Policy
 from marl.rl.distributions import STD_RANGE
@@ -27,17 +26,8 @@ IMAGES = {"image": (4, 6, 2), "obs_dim": 48}
 CRITICS = [("ippo", {}), ("mappo", {}), ("mappo", {"critic_input": "state_and_obs"})]
 
 
-class Witness(Sampler):
-    """Notes the log-probability of each action at the moment that it is drawn."""
-
-    def begin(self, n_episodes):
-        super().begin(n_episodes)
-        self.log_probs = []
-
-    def choose(self, outputs, avail):
-        actions = super().choose(outputs, avail)
-        self.log_probs.append(self.distribution(outputs, avail, actions)[0].numpy())
-        return actions
+def decided(batch, name):
+    return batch.extra[name].flatten()[batch.decision_rows()]
 
 
 def state_of(algorithm):
@@ -48,32 +38,38 @@ def state_of(algorithm):
 @pytest.mark.parametrize("settings", [{}, {"recurrent": False}, {"sharing": "none"}])
 def test_ratios_are_one_before_the_first_update(kind, settings):
     ppo = opinionated(build(make_spec(kind), **settings))
-    witness = Witness(ppo.policy, ppo.distribution, np.random.default_rng(0))
-    episodes = play(ppo, actor=witness)
-    decided = episodes.alive[:, :-1] & episodes.valid[..., None]
+    log_probs = []
+
+    def witness(outputs, avail):
+        """Notes the log-probability of each action at the moment that it is drawn."""
+        actions = ppo.exploration()(outputs, avail)
+        log_probs.append(ppo.distribution(outputs, avail, actions)[0].numpy())
+        return actions
+
+    episodes = play(ppo, actor=PolicyActor(ppo.policy, witness))
     (part,) = ppo.prepare(episodes)
 
-    as_played = np.stack(witness.log_probs, axis=1)[decided]
-    assert part.log_prob.numpy() == pytest.approx(as_played, abs=1e-5)
-    figures = ppo.update(part, Progress())
+    as_played = np.stack(log_probs, axis=1)[episodes.alive[:, :-1] & episodes.valid[..., None]]
+    assert decided(part, "log_prob").numpy() == pytest.approx(as_played, abs=1e-5)
+    figures = ppo.run_step(ppo.update, part)
     assert figures["kl"] == 0 and figures["clipped_share"] == 0
-    assert ppo.update(part, Progress())["kl"] > 0
+    assert ppo.run_step(ppo.update, part)["kl"] > 0
 
 
 def test_acting_and_training_share_action_masks():
     ppo = build(make_spec())
-    torch.nn.init.zeros_(ppo.policy.network.towers[0].head.weight)
+    torch.nn.init.zeros_(ppo.policy.network.agent.towers[0].head.weight)
     episodes = play(ppo, 32)
     avail = episodes.avail[:, :-1]
     assert np.take_along_axis(avail, episodes.actions[..., None], -1).all()
     options = avail.sum(axis=-1)[episodes.alive[:, :-1] & episodes.valid[..., None]]
-    assert ppo.prepare(episodes)[0].log_prob.exp().numpy() == pytest.approx(1 / options)
+    assert decided(ppo.prepare(episodes)[0], "log_prob").exp().numpy() == pytest.approx(1 / options)
 
 
 @pytest.mark.parametrize("bootstrap", [True, False])
 def test_values_are_denormalised_before_advantages_are_computed(bootstrap):
     ppo = build(make_spec(), gamma=0.5, gae_lambda=0, minibatches=3, bootstrap_timeouts=bootstrap)
-    head = ppo.critic.network.towers[0].head
+    head = ppo.critic.network.agent.towers[0].head
     torch.nn.init.zeros_(head.weight)
     torch.nn.init.constant_(head.bias, 2.0)
     ppo.scale.update(torch.tensor([7.0, 13.0]))  # so every value is 10 + 2 * 3
@@ -83,18 +79,18 @@ def test_values_are_denormalised_before_advantages_are_computed(bootstrap):
 
     ended = episodes.terminated | (episodes.truncated & (not bootstrap))
     returns = episodes.reward + 0.5 * 16 * ~ended
-    found = torch.cat([part.returns for part in parts])[:, 0].numpy()
+    found = torch.cat([part.extra["returns"][part.is_step] for part in parts])[:, 0].numpy()
     assert found == pytest.approx(returns[episodes.valid], abs=1e-5)
     # Standardised over the living agents of the whole rollout, not of each minibatch.
     errors = (returns - 16)[..., None].repeat(3, -1)
     errors = errors[episodes.alive[:, :-1] & episodes.valid[..., None]]
-    found = torch.cat([part.advantage for part in parts]).numpy()
+    found = torch.cat([decided(part, "advantage") for part in parts]).numpy()
     assert found == pytest.approx((errors - errors.mean()) / errors.std(), abs=1e-4)
 
 
 def test_the_critic_regresses_on_normalised_returns():
     ppo = build(make_spec(), gamma=0, epochs=1)
-    torch.nn.init.zeros_(ppo.critic.network.towers[0].head.weight)
+    torch.nn.init.zeros_(ppo.critic.network.agent.towers[0].head.weight)
     episodes = play(ppo)
     figures = learn(ppo, replace(episodes, reward=1000 * episodes.reward + 5000))
     assert figures["value_loss"] == pytest.approx(0.5)  # half of a unit variance
@@ -106,7 +102,7 @@ def test_each_critic_sees_its_own_inputs_and_no_others(alg, settings):
     batch = Batch.from_episodes(play(ppo), ppo.task)
 
     def moved(**changes):
-        before, after = (ppo.critic(ppo.critic.view(b)) for b in (batch, replace(batch, **changes)))
+        before, after = (ppo.critic(b) for b in (batch, replace(batch, cache={}, **changes)))
         return (before != after).any(dim=0).expand(3).tolist()
 
     obs = batch.obs.clone()
@@ -123,7 +119,7 @@ def test_a_standardised_critic_ignores_the_units_of_its_inputs(alg, settings):
         played = play(ppo)
         inputs = {name: getattr(played, name) * factor + offset for name in ("obs", "state")}
         ppo.calibrate(episodes := replace(played, **inputs))
-        values.append(ppo.prepare(episodes)[0].value.numpy())
+        values.append(ppo.prepare(episodes)[0].extra["value"].numpy())
     assert values[0] == pytest.approx(values[1], abs=1e-4)
 
 

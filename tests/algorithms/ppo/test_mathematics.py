@@ -41,7 +41,7 @@ def two_episodes():
 def test_gae_bootstraps_from_a_time_out_but_not_from_a_termination(lam, expected):
     batch = two_episodes()
     values = torch.tensor([[2.0, 4, 6, 100, 1, 2, 8]]).T
-    assert gae(values, batch, 0.5, lam)[batch.is_step, 0].tolist() == expected
+    assert gae(batch, batch.reward, values, 0.5, lam)[batch.is_step, 0].tolist() == expected
 
 
 def test_the_surrogate_stops_rewarding_a_ratio_but_never_stops_punishing_it():

@@ -74,14 +74,14 @@ def test_an_extended_run_equals_an_unbroken_one(alg, kind, tmp_path):
         read_state(tmp_path / name / "checkpoint" / "state.safetensors")["runner"]["algorithm"]
         for name in ("whole", "halves")
     )
-    assert whole["actor_optimiser"]["steps"] > 0
+    assert min(whole["actor_optimiser"]["steps"].values()) > 0
     torch.testing.assert_close(whole, halves, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("alg", ["mappo", "ippo"])
 @pytest.mark.parametrize("preset", find_recipe("mappo").presets)
 def test_every_preset_fits_a_task_with_enemies(alg, preset, tmp_path):
-    spec = make_spec(targets=TargetLayout(start=1, count=2, width=2, first_action=2))
+    spec = make_spec(entities=TargetLayout(start=1, count=2, width=2, first_action=2).groups(3, 5))
     plan = plan_run({"env": lambda: Noise(spec), "alg": alg, "preset": preset}, root=tmp_path)
     ppo = plan.make_algorithm(Task(spec), torch.device("cpu"))
     (part, *_) = ppo.prepare(episodes := play(ppo))
@@ -89,4 +89,5 @@ def test_every_preset_fits_a_task_with_enemies(alg, preset, tmp_path):
     options = episodes.avail[:, :-1].sum(axis=-1)[
         episodes.alive[:, :-1] & episodes.valid[..., None]
     ]
-    assert part.log_prob.exp().numpy() == pytest.approx(1 / options[: len(part.log_prob)], abs=0.02)
+    chances = part.extra["log_prob"].flatten()[part.decision_rows()].exp().numpy()
+    assert chances == pytest.approx(1 / options[: len(chances)], abs=0.02)

@@ -13,6 +13,7 @@ from tests.algorithms.q_learning.learners import (
     reached,
     steps,
 )
+from tests.samples import total_loss
 
 
 @pytest.mark.parametrize("alg", ["qatten", "dmaq_qatten"])
@@ -22,8 +23,8 @@ def test_the_regulariser_comes_from_the_online_mixer_and_from_real_steps(alg):
     context = MixerContext(batch.state[None, rows], obs=batch.obs[None, rows])
     expected = 1000 * strong.online["mixer"].logits(context).square().mean(dim=(0, 1, 3)).sum()
 
-    assert torch.allclose(strong.loss(batch) - plain.loss(batch), expected, rtol=1e-3)
-    penalty = strong.penalty(strong.online["agents"](batch), batch)
+    assert torch.allclose(total_loss(strong, batch) - total_loss(plain, batch), expected, rtol=1e-3)
+    penalty = strong.penalty(strong.online["agents"](batch), batch)["penalty"]
     assert reached(strong, penalty) == named(strong, "mixer.keys", "mixer.queries")
 
 
@@ -48,7 +49,7 @@ def test_the_qplex_target_takes_its_maxima_from_available_target_utilities(alg, 
     errors = torch.stack([value[f] - one_step_target(batch, f, ahead) for f in steps(batch)])
 
     assert has_advantage == double_q
-    assert torch.allclose(learner.loss(batch), errors.square().mean(), rtol=1e-5)
+    assert torch.allclose(total_loss(learner, batch), errors.square().mean(), rtol=1e-5)
 
 
 @pytest.mark.parametrize("alg", ["qatten", "dmaq", "dmaq_qatten", "qtran_alt", "cwqmix"])
@@ -58,5 +59,5 @@ def test_a_standardised_loss_ignores_the_units_of_observations_and_state(alg):
         learner, episodes = samples.learner(alg, standardise=True), samples.random_episodes()
         episodes.obs, episodes.state = scale * (episodes.obs + 3), scale * (episodes.state - 2)
         learner.calibrate(episodes)
-        losses.append(learner.loss(samples.batch_of(episodes)))
+        losses.append(total_loss(learner, samples.batch_of(episodes)))
     torch.testing.assert_close(*losses)

@@ -11,7 +11,15 @@ from marl.algorithms.q_learning.core import QConfig
 from marl.common.spec import ActionSpec, Step
 from marl.networks import layers
 from marl.networks.mixers.base import MixerContext
-from tests.samples import SPEC, batch_of, learner, perturb, random_episodes, with_garbage
+from tests.samples import (
+    SPEC,
+    batch_of,
+    learner,
+    perturb,
+    random_episodes,
+    total_loss,
+    with_garbage,
+)
 
 Q_LEARNERS = [name for name in ALGORITHMS if issubclass(find_recipe(name).config, QConfig)]
 VARIANTS = [
@@ -41,7 +49,7 @@ def test_loss_and_gradients_equal_the_plain_padded_loop(alg, settings, monkeypat
 
     plain = plain_loss(algorithm, episodes)  # 18 rows at a time, so by torch's own layers
     monkeypatch.setattr(layers, "COMPILED_FROM_ROWS", 1)
-    fast = algorithm.loss(batch_of(episodes))
+    fast = total_loss(algorithm, batch_of(episodes))
 
     torch.testing.assert_close(fast, plain, rtol=1e-5, atol=1e-6)
     torch.testing.assert_close(
@@ -53,14 +61,14 @@ def test_loss_and_gradients_equal_the_plain_padded_loop(alg, settings, monkeypat
 def test_garbage_in_the_padding_changes_nothing_that_is_learned(alg):
     recipe, spec = find_recipe(alg), SPEC
     if "discrete" not in recipe.action_kinds:
-        spec = replace(SPEC, actions=ActionSpec((2,), 3), targets=None)
+        spec = replace(SPEC, actions=ActionSpec((2,), 3), entities=())
     schedule = {"warmup_episodes": 0, "warmup_steps": 0, "batch_size": 4, "updates_per_episode": 1}
     schedule = {k: v for k, v in schedule.items() if k in recipe.config.model_fields}
     clean, results = random_episodes(spec=spec), []
     for episodes in (clean, with_garbage(clean)):
         algorithm = learner(alg, spec, **schedule)
         before = flat(algorithm.policy)
-        metrics = algorithm.learn(episodes, Progress(), np.random.default_rng(0))
+        metrics = algorithm.train_on(episodes, Progress(), np.random.default_rng(0))
         results.append((metrics, flat(algorithm.policy).tolist()))
         assert not torch.equal(before, flat(algorithm.policy))
     assert results[0] == results[1]
@@ -84,12 +92,14 @@ def test_acting_at_full_exploration_reproduces_the_training_unroll(settings):
 
     trained = algorithm.online["agents"](batch_of(episodes)).view(4, 7, 3, 5)
 
-    assert actor.epsilon == 1
+    assert algorithm.epsilon == 1
     torch.testing.assert_close(torch.stack(seen, dim=1), trained[:, :6])
 
 
-def test_exploration_is_uniform_over_available_actions_at_rate_epsilon():
+@pytest.mark.parametrize("on_device", [False, True])
+def test_exploration_is_uniform_over_available_actions_at_rate_epsilon(on_device):
     algorithm = learner(epsilon_start=0.3)
+    algorithm.on_device = on_device
     actor = algorithm.explorer(Progress(), np.random.default_rng(0))
     q = torch.tensor([1e9, -5e9, -7e9, 1e9, -6e9]).repeat(20_000, 3, 1)
     avail = torch.tensor([False, True, True, False, True]).expand_as(q)
@@ -106,13 +116,13 @@ def test_a_huge_utility_for_an_unavailable_action_changes_no_loss(alg, double_q)
     algorithm, episodes = learner(alg, double_q=double_q), random_episodes()
     episodes.avail[..., 4], episodes.avail[..., 0] = False, True
     episodes.actions[episodes.actions == 4] = 0
-    before = algorithm.loss(batch_of(episodes))
+    before = total_loss(algorithm, batch_of(episodes))
 
     with torch.no_grad():
         for networks in (algorithm.online, algorithm.target):
-            networks["agents"].towers[0].head.bias[4] = 1e6
+            networks["agents"].agent.towers[0].head.bias[4] = 1e6
 
-    torch.testing.assert_close(algorithm.loss(batch_of(episodes)), before)
+    torch.testing.assert_close(total_loss(algorithm, batch_of(episodes)), before)
 
 
 @pytest.mark.parametrize("alg", Q_LEARNERS)
@@ -124,7 +134,7 @@ def test_only_a_time_out_bootstraps_from_the_final_frame(alg, bootstrap):
         episodes = random_episodes(lengths=(3, 5))
         if episode is not None:
             episodes.obs[episode, episodes.lengths[episode]] += 3
-        return algorithm.loss(batch_of(algorithm.with_endings(episodes))).item()
+        return total_loss(algorithm, batch_of(algorithm.with_endings(episodes))).item()
 
     usual = loss_with_final_frame_moved(None)
     assert loss_with_final_frame_moved(0) == usual  # terminated
@@ -136,7 +146,7 @@ def test_every_online_parameter_is_optimised_copied_and_checkpointed(alg):
     algorithm = learner(alg, target_period=3, warmup_episodes=0, batch_size=6, lr=0.01)
     before = {name: p.clone() for name, p in algorithm.online.named_parameters()}
 
-    algorithm.learn(random_episodes(), Progress(), np.random.default_rng(0))
+    algorithm.train_on(random_episodes(), Progress(), np.random.default_rng(0))
 
     unmoved = [n for n, p in algorithm.online.named_parameters() if torch.equal(p, before[n])]
     assert unmoved == []
@@ -152,7 +162,7 @@ def test_hard_targets_wait_for_their_period_and_soft_ones_move_by_tau():
     soft = learner(target_period=1, target_tau=0.25, warmup_episodes=5, batch_size=2)
     start = flat(hard.target)
     for algorithm in (hard, soft):
-        algorithm.learn(random_episodes(), Progress(), np.random.default_rng(0))
+        algorithm.train_on(random_episodes(), Progress(), np.random.default_rng(0))
 
     assert (hard.tally.updates, soft.tally.updates) == (6, 1)
     assert torch.equal(flat(hard.target), start)
@@ -162,7 +172,7 @@ def test_hard_targets_wait_for_their_period_and_soft_ones_move_by_tau():
 def test_the_saved_policy_averages_the_weights_while_exploration_uses_the_latest():
     algorithm = learner(policy_tau=0.25, warmup_episodes=5, batch_size=2)
     start = flat(algorithm.policy)
-    algorithm.learn(random_episodes(), Progress(), np.random.default_rng(0))
+    algorithm.train_on(random_episodes(), Progress(), np.random.default_rng(0))
 
     latest = flat(algorithm.online["agents"])
     torch.testing.assert_close(flat(algorithm.policy), 0.75 * start + 0.25 * latest)
@@ -174,7 +184,7 @@ def test_updates_per_episode_do_not_depend_on_the_number_of_environments(n_envs)
     algorithm = learner("vdn", updates_per_episode=0.3, warmup_episodes=4, batch_size=2)
     for rollout in range(24 // n_envs):
         episodes = random_episodes(rollout, lengths=(2,) * n_envs)
-        algorithm.learn(episodes, Progress(), np.random.default_rng(0))
+        algorithm.train_on(episodes, Progress(), np.random.default_rng(0))
     assert algorithm.tally.updates == 6
 
 
@@ -183,9 +193,11 @@ def test_schedules_fall_linearly_and_then_stay():
     by_episodes = learner(epsilon_anneal=100, epsilon_end=0.2, epsilon_unit="episodes")
     early, late = Progress(50, 25, schedule_steps=200), Progress(900, 900, schedule_steps=200)
 
-    assert [by_steps.epsilon(early), by_episodes.epsilon(early)] == pytest.approx([0.6, 0.8])
-    assert by_steps.epsilon(late) == 0.2
-    assert [by_steps.lr_share(early), by_steps.lr_share(late)] == pytest.approx([0.775, 0.1])
+    by_steps.progress = by_episodes.progress = early
+    assert [by_steps.epsilon, by_episodes.epsilon] == pytest.approx([0.6, 0.8])
+    assert by_steps.scheduled(2.0) == pytest.approx(2 * 0.775)
+    by_steps.progress = late
+    assert (by_steps.epsilon, by_steps.scheduled(1.0)) == (0.2, 0.1)
 
 
 def test_normalised_rewards_make_learning_independent_of_their_scale():
@@ -194,7 +206,7 @@ def test_normalised_rewards_make_learning_independent_of_their_scale():
         algorithm = learner(normalise_rewards=True, warmup_episodes=0, batch_size=3)
         episodes = random_episodes()
         episodes.reward *= scale
-        algorithm.learn(episodes, Progress(), np.random.default_rng(0))
+        algorithm.train_on(episodes, Progress(), np.random.default_rng(0))
         weights.append(flat(algorithm.online))
         values.append(algorithm.diagnose(episodes))
     assert torch.equal(*weights)
@@ -233,3 +245,13 @@ def test_paper_presets_hold_their_code_bases_settings():
         assert (settings["gamma"], settings["grad_clip"]) == (0.99, 10)
         unused = ("bootstrap_timeouts", "skip_dead", "layer_norm", "score_targets")
         assert not any(settings[name] for name in unused)
+
+
+def test_a_right_value_equals_what_is_earned_even_when_time_runs_out():
+    """One is paid at every step for ever, so every state is worth 1 / (1 - gamma)."""
+    algorithm, episodes = learner("vdn", gamma=0.9), random_episodes().select(slice(1, None, 2))
+    episodes.reward[:] = 1
+    head = algorithm.online["agents"].agent.towers[0].head
+    torch.nn.init.zeros_(head.weight)
+    torch.nn.init.constant_(head.bias, 10 / 3)
+    assert algorithm.diagnose(episodes) == pytest.approx({"value_estimate": 10, "value_earned": 10})

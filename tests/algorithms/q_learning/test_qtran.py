@@ -9,6 +9,7 @@ from tests.algorithms.q_learning.learners import (
     reached,
     steps,
 )
+from tests.samples import total_loss
 
 BOTH = ["qtran_base", "qtran_alt"]
 AGENTS = torch.arange(3)
@@ -56,7 +57,9 @@ def test_the_loss_equals_its_equations_worked_step_by_step(alg, skip_dead):
 
     assert (expected > 0).all()
     assert torch.allclose(torch.stack(learner.loss_terms(batch)), expected, rtol=1e-4)
-    assert torch.allclose(learner.loss(batch), expected @ torch.tensor([1.0, 2, 3]), rtol=1e-4)
+    assert torch.allclose(
+        total_loss(learner, batch), expected @ torch.tensor([1.0, 2, 3]), rtol=1e-4
+    )
     assert torch.allclose(learner.joint_value(batch), best.view(len(q), -1).mean(dim=1), atol=1e-5)
 
 
@@ -66,9 +69,9 @@ def test_constraints_spare_the_joint_network_and_td_spares_the_utility_layer(alg
     learner.online["mixer"].state_value[-1].bias.data -= 5  # makes every gap negative
     td, opt, nopt = learner.loss_terms(batch)
     agents, offset = named(learner, "agents"), named(learner, "mixer.state_value")
-    joint, head = named(learner, "mixer") - offset, named(learner, "agents.towers.0.head")
+    joint, head = named(learner, "mixer") - offset, named(learner, "agents.agent.towers.0.head")
 
-    assert head and named(learner, "agents.towers.0.gru")
+    assert head and named(learner, "agents.agent.towers.0.gru")
     assert reached(learner, opt) == reached(learner, nopt) == agents | offset
     assert reached(learner, td) == joint | (agents - head)
 
@@ -94,7 +97,7 @@ def test_a_counterfactual_row_ignores_the_agents_own_action_but_not_its_teammate
 @pytest.mark.parametrize("alg", BOTH)
 def test_with_sorted_units_the_joint_network_numbers_actions_as_its_agents_do(alg):
     learner, batch = build(alg, "battle:3m", {}, sort_units=True)
-    _, _, places = learner.online["agents"].prepare(batch.obs, batch.previous_actions)
+    _, _, places = learner.online["agents"].agent.prepare(batch.obs, batch.previous_actions, None)
     known_as = places.gather(-1, batch.actions[..., None])[..., 0]
     _, features = learner.unroll(learner.online, batch)
     joint = learner.online["mixer"](batch.state, features, known_as, learner.present(batch))

@@ -10,6 +10,7 @@ from tests.algorithms.q_learning.learners import (
     reached,
     steps,
 )
+from tests.samples import total_loss
 
 BOTH = ["cwqmix", "owqmix"]
 
@@ -45,7 +46,7 @@ def test_the_loss_follows_the_truth_table(alg, alpha, double_q):
         terms.append((1 if any(case) else alpha) * (value[f] - y) ** 2 + (central[f] - y) ** 2)
 
     assert len(cases) == (2 if alg == "owqmix" else 4)
-    assert torch.allclose(learner.loss(batch), torch.stack(terms).mean(), rtol=1e-5)
+    assert torch.allclose(total_loss(learner, batch), torch.stack(terms).mean(), rtol=1e-5)
     assert torch.allclose(learner.joint_value(batch, batch.actions), central)
     assert torch.allclose(learner.factored_value(batch, batch.actions), value)
 
@@ -53,9 +54,9 @@ def test_the_loss_follows_the_truth_table(alg, alpha, double_q):
 def test_what_a_dead_agent_did_does_not_make_a_joint_action_less_greedy():
     learner, batch = build("cwqmix", central_hidden=8, skip_dead=True)
     batch.actions = best_available(learner.online["agents"](batch, True), batch)
-    before = learner.loss(batch)
+    before = total_loss(learner, batch)
     batch.actions[~batch.alive] = 0
-    assert learner.loss(batch) == before
+    assert total_loss(learner, batch) == before
 
 
 @pytest.mark.parametrize("alg", BOTH)

@@ -34,6 +34,6 @@ def test_learning_does_not_depend_on_a_features_units(tmp_path, alg):
     plain, magnified = policies
     for one, other in zip(plain.parameters(), magnified.parameters(), strict=True):
         torch.testing.assert_close(one, other, atol=1e-5, rtol=0)
-    # The clock shows 0 to 6. The constant and the small feature are not magnified.
+    # The clock shows 0 to 6. The constant and the feature of ordinary size are left.
     assert plain.scaling.deviation.tolist() == [1, 2, 1]
     assert magnified.scaling.mean.tolist()[:2] == [1, 3 * 64 - 1024]

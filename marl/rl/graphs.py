@@ -1,0 +1,87 @@
+"""CUDA graphs, which replay recorded work without Python's cost for each operation.
+
+A graph repeats the same kernels on the same addresses. Whatever the host computed or decided while
+it was recorded is frozen into it, without an error.
+"""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+
+from marl.common.errors import RunError
+
+T = TypeVar("T")
+
+
+def available(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def warm_up(work: Callable[[], T]) -> T:
+    """Do `work` as a graph will, so that libraries set themselves up before it is captured."""
+    with _side_stream():
+        return work()
+
+
+def capture(work: Callable[[], T]) -> Callable[[], T]:
+    """Record `work` without doing it. Read a replay's result before any other graph is replayed."""
+    graph = torch.cuda.CUDAGraph()
+    try:
+        with _side_stream(), _no_collection():
+            graph.capture_begin(pool=_pool().pool())
+            try:
+                result = work()
+            finally:
+                graph.capture_end()
+    except RuntimeError as error:
+        raise RunError(
+            f"A CUDA graph could not be captured ({error}). To train without, repeat the command "
+            "with --set cuda_graphs=false."
+        ) from error
+
+    def replay() -> T:
+        graph.replay()
+        return result
+
+    return replay
+
+
+@cache
+def _stream() -> Any:
+    return torch.cuda.Stream()
+
+
+@cache
+def _pool() -> Any:
+    """A graph that is kept for its memory, which all others share, since none run at once."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(_stream()):
+        graph.capture_begin()
+        torch.zeros(1, device="cuda")
+        graph.capture_end()
+    return graph
+
+
+@contextmanager
+def _side_stream() -> Iterator[None]:
+    usual = torch.cuda.current_stream()
+    _stream().wait_stream(usual)
+    with torch.cuda.stream(_stream()):
+        yield
+    usual.wait_stream(_stream())
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Freeing an earlier graph would break the capture."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
