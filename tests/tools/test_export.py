@@ -54,7 +54,8 @@ def test_onnxruntime_plays_whole_episodes_with_the_same_actions(tmp_path, name, 
                 inputs = {"obs": step.obs, "avail": step.avail, "memory": memory}
                 actions, memory = session.run(["actions", "next_memory"], inputs)
                 expected = actor.act(step)[active]
-                np.testing.assert_allclose(actions[active], expected, atol=1e-5, strict=True)
+                assert (actions[active].shape, actions.dtype) == (expected.shape, expected.dtype)
+                np.testing.assert_allclose(actions[active], expected, atol=1e-5)
                 seen.add(actions.tobytes())
                 step = env.step(actions, active)
                 active &= ~(step.terminated | step.truncated)
