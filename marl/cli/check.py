@@ -57,6 +57,7 @@ def _lines(report: "Report") -> dict[str, str]:
         "return": _span(report.returns),
         "episode length": f"{_span(report.lengths)}; the limit is {spec.horizon}",
         "endings": f"{report.terminated} terminated, {report.timed_out} timed out, {wins}",
+        "figures": ", ".join(f"{name} {value:.4g}" for name, value in report.stats.items()),
         "speed": f"{report.steps_per_second:,.0f} steps/s",
         "replay size": f"{report.replay_bytes_per_step:,} bytes a step; up to "
         f"{report.replay_bytes / 1e6:,.1f} MB for {REPLAY_EPISODES:,} episodes",

@@ -100,6 +100,7 @@ Change = Added | Renamed | Rewritten
 # From format 1 to format 2.
 
 OUTSIDE = ("py:", "pettingzoo:", "gym:", "vmas:")
+_COPIED = OUTSIDE[:3]  # stepped one copy at a time
 
 
 def _first_revisions(env: str, alg: str = "") -> dict[str, str]:
@@ -130,6 +131,17 @@ def _policy_weights(policy: Tree, file: Stored) -> None:
     policy["weights"] = learners.under_agent(_tree(policy, "weights"))
 
 
+def _everyone_learned(options: Tree, file: Stored) -> None:
+    if file.env.startswith(OUTSIDE) and options.get("team") is None:
+        options["team"] = ["all"]
+
+
+def _success_was_assumed(settings: Tree, file: Stored) -> None:
+    options = _tree(settings, "env")
+    if settings.get("her") and options.get("ends_on_success", False) is None:
+        options["ends_on_success"] = "unless_seen"
+
+
 # To add a setting, option, spec field or piece of state, add a line such as one of these:
 #   Added("settings", "priority", 0.0, beside="buffer_episodes"),  every learner with replay
 #   Added("settings", "dropout", 0.0, beside="hidden"),  of the network, so policies get it too
@@ -143,6 +155,13 @@ _TO_FORMAT_2: list[Change] = [
     Added("settings", "cuda_graphs", True, beside="n_envs"),
     Added("settings", "simulate_on", "device", beside="n_envs"),
     # Options
+    Added("options", "win_rule", "all", env=OUTSIDE),
+    Added("options", "images", "grids", env=_COPIED),
+    Added("options", "state_size", None, env=_COPIED),
+    Added("options", "rebuild", False, env=_COPIED),
+    Added("options", "action_format", "auto", env=_COPIED),
+    Rewritten("options", _everyone_learned),
+    Rewritten("settings", _success_was_assumed),
     # Specs
     Rewritten("spec", lambda spec, _: learners.entities_from_targets(spec)),
     Added("spec", "own_rewards", False),

@@ -1,12 +1,13 @@
 """Loading a class or function from a user's file or module, named as `FILE_OR_MODULE:NAME`."""
 
 import hashlib
-import importlib.util
 import inspect
+import re
 import sys
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any, get_type_hints
@@ -72,6 +73,16 @@ def _load_module(name: str) -> ModuleType:
     return import_module(name)
 
 
+def _package_of(path: Path, source: bytes) -> str:
+    """Make the package that holds a file importable, so that the file's own imports work."""
+    folders = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
+    if not folders and re.search(rb"^\s*from +\.", source, re.MULTILINE):
+        folders = [path.parent]  # a package needs no __init__.py
+    if folders:
+        search_in(folders[-1].parent)
+    return ".".join(folder.name for folder in reversed(folders))
+
+
 def _load_file(path: Path) -> ModuleType:
     path = path.expanduser().resolve()
     if not path.is_file():
@@ -79,8 +90,9 @@ def _load_file(path: Path) -> ModuleType:
     source = path.read_bytes()
     name = "marl_plugin_" + hashlib.sha256(bytes(path) + source).hexdigest()[:12]
     if name not in sys.modules:
-        module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None))
+        module = ModuleType(name)
         module.__file__ = str(path)
+        module.__package__ = _package_of(path, source)
         search_in(path.parent)  # the file may import its neighbours
         sys.modules[name] = module
         try:

@@ -23,8 +23,9 @@ class ActionSpec:
     | discrete       | (A,)    | 0            | int64 scalar                                |
     | multi_discrete | H sizes | 0            | int64 [H]                                   |
     | continuous     | ()      | A            | float32 [A] in [-1, 1]                      |
-    | parameterised  | (K,)    | P            | float32 [K + P] in [-1, 1]: the best of the |
-    |                |         |              | K scores is executed, with its parameters   |
+    | parameterised  | H sizes | P            | float32 [A] in [-1, 1]: a score per option, |
+    |                |         |              | then P numbers. Each choice takes its best  |
+    |                |         |              | available option.                           |
     """
 
     choices: tuple[int, ...] = ()
@@ -196,7 +197,7 @@ class Step:
     failed: np.ndarray | None = None
     """bool [B]: the game crashed. The episode ends here, and is discarded and counted."""
     stats: dict[str, np.ndarray] = field(default_factory=dict)
-    """Figures [B] about the episode, such as goals scored, read at its last step."""
+    """Figures [B] about the episode, such as goals scored, read at its last step. NaN if none."""
 
 
 class Codec(Protocol):
@@ -213,8 +214,8 @@ class Codec(Protocol):
 class Goals(ABC):
     """What hindsight replay must know about a task's goals. No method may change any state."""
 
-    ends_on_success: bool = True
-    """Whether reaching the goal ends the episode."""
+    ends_on_success: bool | None = True
+    """Whether reaching the goal ends the episode. None if that could not be found out."""
 
     @abstractmethod
     def reward(self, achieved: np.ndarray, goal: np.ndarray) -> np.ndarray:

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from marl.algorithms import ALGORITHMS, find_recipe
+from marl.algorithms.recipe import Recipe
 from marl.common.credentials import errors_redacted, masked_settings
 from marl.common.errors import UserError
 from marl.common.settings import merged
-from marl.common.spec import ActionKind, EnvSpec
+from marl.common.spec import EnvSpec
 from marl.common.user_code.identity import code_revisions
 from marl.common.user_code.objects import side_effects_ignored
 from marl.envs import make_env
@@ -59,11 +60,10 @@ def plan_run(
             probe = stack.enter_context(make_env(request.env, request.options))
         request = replace(request, code=code_revisions(request.plugins))
         stack.enter_context(side_effects_ignored(request.env))
-        kind = probe.spec.actions.kind
-        if kind not in request.recipe.action_kinds:
+        if obstacle := _obstacle(request.recipe, probe.spec):
             raise UserError(
-                f"{request.alg} cannot handle this task's {kind.replace('_', '-')} actions. "
-                f"These can: {', '.join(algorithms_for(kind))}."
+                f"{request.alg} cannot handle this task's {obstacle}. "
+                f"These can: {', '.join(algorithms_for(probe.spec)) or 'none'}."
             )
         request = _with_device_preset(request, probe, out)
         if out is None:
@@ -77,14 +77,27 @@ def plan_run(
         check_continues(plan)
         if plan.run.stop_at_win_rate is not None and not probe.spec.has_wins:
             raise UserError("This task has no wins to stop at. Use --stop-at-return.")
+        if getattr(plan.config, "her", 0) and probe.goals and probe.goals.ends_on_success is None:
+            raise UserError(
+                "--her must know whether reaching the goal ends an episode, and no trial episode "
+                "reached it. Say so with --set env.ends_on_success=true or false."
+            )
         if choose_device(plan.run.device).type == "cuda" and probe.has_resident:
             probe.resident("cuda")  # which says if the extra is missing
         require_loggers(plan.run)
         return with_memory_checked(plan, probe.task)
 
 
-def algorithms_for(kind: ActionKind) -> list[str]:
-    return [name for name in ALGORITHMS if kind in find_recipe(name).action_kinds]
+def algorithms_for(spec: EnvSpec) -> list[str]:
+    return [name for name in ALGORITHMS if not _obstacle(find_recipe(name), spec)]
+
+
+def _obstacle(recipe: Recipe, spec: EnvSpec) -> str | None:
+    if spec.actions.kind not in recipe.action_kinds:
+        return f"{spec.actions.kind.replace('_', '-')} actions"
+    if spec.own_rewards and getattr(recipe.build, "mixer_class", None):
+        return "separate rewards (env.team_reward=none)"
+    return None
 
 
 def _with_device_preset(

@@ -18,11 +18,11 @@ from marl.envs.base import BatchedEnv
 from marl.networks.actors import RandomActor
 from marl.runs.planning import algorithms_for
 from marl.training.collect import Collector
+from marl.training.history import summarise
 from marl.training.process import isolated_torch
 from marl.training.streams import episode_seeds
 
 REPLAY_EPISODES = 1000
-LARGE_OBSERVATION = 1000
 _WARNING = "Warning: "
 
 
@@ -50,7 +50,7 @@ class Report:
     options: dict[str, Any]
     versions: dict[str, str]
     algorithms: list[str]
-    """Those that can handle the task's actions."""
+    """Those that can handle the task's actions and rewards."""
     episodes: int
     terminated: int
     timed_out: int
@@ -59,6 +59,8 @@ class Report:
     rewards: Range
     returns: Range
     lengths: Range
+    stats: dict[str, float]
+    """Means of the task's own figures."""
     steps_per_second: float
     replay_bytes_per_step: int
     replay_bytes: int
@@ -91,20 +93,19 @@ def check(
         warnings.append(
             f"The seed does not determine the episode: {difference} when it was played again. "
             "Runs will not repeat or resume exactly. To cure this, draw every random number "
-            "from a generator that reset(seed) seeds, and keep nothing from earlier episodes."
+            "from a generator that reset(seed) seeds, and keep nothing from earlier episodes"
+            + (", or set env.rebuild=true." if made.options.get("rebuild") is False else ".")
         )
     if crashes + more_crashes:
         warnings.append(f"{crashes + more_crashes} episodes crashed and were played again.")
     if not first.reward.any():
         warnings.append("Random play earned no reward, so learning may be slow to start.")
-    if max(-seen.min, seen.max) > LARGE_OBSERVATION:
-        warnings.append("Observations are very large. Networks learn best from values near 1.")
     longest = REPLAY_EPISODES * spec.horizon
     return Report(
         spec=spec,
         options=dict(made.options),
         versions=dict(made.versions),
-        algorithms=algorithms_for(spec.actions.kind),
+        algorithms=algorithms_for(spec),
         episodes=len(first),
         terminated=int(first.terminated.sum()),
         timed_out=int(first.truncated.sum()),
@@ -113,6 +114,7 @@ def check(
         rewards=Range.of(first.reward[first.valid]),
         returns=Range.of(first.scores(spec)),
         lengths=Range.of(first.lengths),
+        stats={k: v for k, v in summarise(first, spec).items() if k in first.stats},
         steps_per_second=float(speed),
         replay_bytes_per_step=frame_bytes(made.task),
         replay_bytes=Replay(made.task, REPLAY_EPISODES).most_bytes(longest),

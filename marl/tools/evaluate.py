@@ -17,7 +17,7 @@ from marl.networks.actors import Actor, PolicyActor, RandomActor
 from marl.runs.reopening import reopened
 from marl.store.policies import load_policy, policy_origin
 from marl.training.collect import Collector
-from marl.training.history import figures
+from marl.training.history import figures, reported
 from marl.training.process import isolated_torch
 from marl.training.streams import Stream, episode_seeds, start_stream
 
@@ -95,13 +95,14 @@ def evaluate(
     with open_match(policy, env, settings, episodes, seed) as match:
         collector, spec = Collector(match.env), match.env.spec
         returns: list[float] = []
-        totals: dict[str, float] = {}
+        totals: dict[str, np.ndarray] = {}  # a sum and a count
         for start in range(0, len(match.seeds), 1024):  # in parts, so that memory stays flat
             played = collector.play(match.actor, match.seeds[start : start + 1024], frames=False)
             returns += played.scores(spec).tolist()
             for name, values in figures(played, spec).items():
-                totals[name] = totals.get(name, 0.0) + float(values.sum())
-    means = {name: total / len(returns) for name, total in totals.items()}
+                known = reported(values)
+                totals[name] = totals.get(name, 0.0) + np.array([known.sum(), len(known)])
+    means = {name: float(total / count) for name, (total, count) in totals.items() if count}
     return Evaluation(
         env=match.env_name,
         win_rate=means.pop("win_rate", None),

@@ -26,8 +26,13 @@ def figures(episodes: Episodes, spec: EnvSpec) -> dict[str, np.ndarray]:
 
 
 def summarise(episodes: Episodes, spec: EnvSpec) -> Row:
-    """The means of `figures`."""
-    return {name: float(values.mean()) for name, values in figures(episodes, spec).items()}
+    """The means of `figures`, each over the episodes that have it."""
+    known = {name: reported(values) for name, values in figures(episodes, spec).items()}
+    return {name: float(values.mean()) for name, values in known.items() if len(values)}
+
+
+def reported(values: np.ndarray) -> np.ndarray:
+    return values[~np.isnan(values)]
 
 
 def rolling_mean(scores: Sequence[float]) -> np.ndarray:

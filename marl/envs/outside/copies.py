@@ -3,22 +3,25 @@
 The same class runs in the main process and in workers, which is why their results agree.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from marl.common.errors import RunError, UserError
 from marl.common.spec import EnvSpec, Step
-from marl.envs.outside.generators import globals_preserved, seed_globals
+from marl.envs.outside.figures import Figure, Tally, numbers_in
+from marl.envs.outside.generators import globals_preserved, own_generators, reseed, seed_globals
 from marl.envs.outside.goals import GoalReader, goal_reader
-from marl.envs.outside.layout import Layout, empty_step, explain, find_non_finite
-from marl.envs.outside.observations import as_array, shrink
+from marl.envs.outside.layout import Layout
+from marl.envs.outside.observations import shrink
 from marl.envs.outside.recipe import Recipe
-from marl.envs.outside.source import Fault, Frame, Source
-from marl.envs.outside.wins import is_win
+from marl.envs.outside.source import Frame, Source
+from marl.envs.outside.spaces import Data, Fault, as_array
+from marl.envs.outside.steps import empty_step, explain, find_non_finite
+from marl.envs.outside.wins import WinFlags, is_win
 from marl.envs.workers import pulse, users_traceback
 
 STATE_IMAGE_SIDE = 16
@@ -30,16 +33,30 @@ class Plan:
     """What trial episodes showed, and all copies go by."""
 
     spec: EnvSpec
+    interface: Data
+    choices: Mapping[str, Any] = field(default_factory=dict)
+    """The values that were found for options which the user left open."""
     state_shape: tuple[int, ...] | None = None
     """The shape of the environment's own state, if that is used."""
     state_is_image: bool = False
-    win_key: str | None = None
+    win_reporters: frozenset[int] = frozenset()
+    """The agents whose infos have held the win key."""
+    figures: tuple[Figure, ...] = ()
     limit_is_observed: bool = False
     """The horizon was seen rather than declared, so outlasting it is an error."""
-    ends_on_success: bool = True
+    ends_on_success: bool | None = None
+    stray_generators: tuple[str, ...] = ()
+    """The paths of generators that `reset` does not seed."""
+    shares_state: bool = False
+    """Copies in one process disturb each other."""
     step_seconds: float = 0.0
     notes: tuple[str, ...] = ()
     versions: Mapping[str, str] = field(default_factory=dict)
+    revised: frozenset[str] = frozenset()
+
+
+class SameObject(UserError):
+    """The factory returned an environment that it had returned before."""
 
 
 @dataclass
@@ -49,63 +66,72 @@ class Copy:
     steps: int = 0
     frame: Frame | None = None
     goals: GoalReader | None = None
+    wins: WinFlags | None = None
+    generators: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Copies:
-    """Offers `reset` and `step` as a batched environment does, once it has a `plan`."""
+    """Offers `reset` and `step` as a batched environment does."""
 
-    def __init__(self, recipe: Recipe, plan: Plan | None = None) -> None:
+    def __init__(self, recipe: Recipe, plan: Plan) -> None:
         self.recipe, self.copies = recipe, list[Copy]()
-        self._layout: Layout | None = None
         self._current: Copy | None = None
-        if plan:
-            self.plan = plan
+        self.follow(plan)
 
-    @property
-    def layout(self) -> Layout:
-        assert self._layout is not None
-        return self._layout
-
-    @property
-    def summed(self) -> bool:
-        return self.recipe.options.team_reward == "sum" and self.plan.spec.has_agent_rewards
+    def follow(self, plan: Plan) -> None:
+        self.plan, self.layout = plan, Layout(plan.interface)
+        self.options = self.recipe.options.model_copy(update=plan.choices)
+        self.summed = self.options.team_reward == "sum" and plan.spec.has_agent_rewards
 
     def start(self, row: int, seed: int) -> Frame:
         """Reset one copy, building it if need be. Call this inside `watched`."""
         if row == len(self.copies):
             self._current = None
-            self._add(self.recipe.open())
+            self._add(replace(self.recipe, options=self.options).open())
         self._current = copy = self.copies[row]
         copy.seed, copy.steps = seed, 0
         seed_globals(seed, 0)
+        for path, generator in copy.generators.items():
+            reseed(generator, seed, path)
         copy.frame = copy.source.reset(seed)
-        self._layout = self._layout or Layout(copy.source, self.recipe.options.image_size)
         return copy.frame
 
     def reset(self, seeds: np.ndarray) -> Step:
-        self._out = empty_step(self.plan.spec, len(seeds))
+        plan = self.plan
+        self._out = empty_step(plan.spec, len(seeds))
+        self._tally = Tally(plan.figures, len(seeds))
+        self._out.stats = self._tally.stats
         with self.watched():
+            if self.options.rebuild:
+                self.close()
             for row, seed in enumerate(seeds.tolist()):
                 frame, copy = self.start(row, seed), self.copies[row]
-                if self.plan.spec.goal_dim and not copy.goals:
+                if plan.spec.goal_dim and not copy.goals:
                     copy.goals = goal_reader(copy.source, self.layout, self.summed)
+                if plan.spec.has_wins and self.options.win_key:
+                    copy.wins = WinFlags(self.options.win_key)
+                    copy.wins.see(frame)
                 self._show(copy, frame, row)
             self._check_numbers()
         return self._out
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
-        listed, decode = actions.tolist(), self.layout.actions.decode
+        out, decode = self._out, self.layout.actions.decode
         with self.watched():
             for row in np.flatnonzero(active).tolist():
                 self._current = copy = self.copies[row]
                 copy.steps += 1
                 seed_globals(copy.seed, copy.steps)
-                copy.frame = frame = copy.source.step(decode(listed[row]))
+                copy.frame = frame = copy.source.step(decode(actions[row], out.avail[row]))
                 self._end(copy, frame, row)
                 self._pay(frame.rewards, row)
                 self._show(copy, frame, row)
+                if self.plan.figures:
+                    self._tally.add(row, numbers_in(frame.info, frame.infos, self.layout.agents))
+                    if frame.terminated or frame.truncated:
+                        self._tally.finish(row)
             self._check_numbers()
-        return self._out
+        return out
 
     def render(self, index: int) -> np.ndarray:
         try:
@@ -122,43 +148,38 @@ class Copies:
             with suppress(Exception):  # must not hide the error that ended the run
                 self.copies.pop().source.close()
 
-    @contextmanager
-    def watched(self) -> Iterator[None]:
+    def watched(self) -> AbstractContextManager[None]:
         """Run the user's code, and say where it was if anything goes wrong."""
-        try:
-            with globals_preserved():
-                yield
-        except (UserError, RunError):
-            raise
-        except (Exception, SystemExit) as error:
-            name, copy = self.recipe.name, self._current
-            if copy and isinstance(error, Fault):
-                raise explain(error, name, copy.steps, copy.seed) from None
-            when = f" at step {copy.steps} of the episode with seed {copy.seed}" if copy else ""
-            raise RunError(f"{name} raised an error{when}:\n{users_traceback(error)}") from error
+        return watching(self.recipe.name, lambda: self._current)
 
     def _add(self, source: Source) -> None:
         if self.copies:
             first = self.copies[0].source
             core, first_core = (getattr(s.env, "unwrapped", s.env) for s in (source, first))
             if core is first_core:
-                raise UserError("The factory must build a new environment on every call.")
-        self.copies.append(Copy(source))
+                raise SameObject("The factory must build a new environment on every call.")
+        strays = self.plan.stray_generators
+        held = own_generators(source.env) if strays else {}
+        self.copies.append(Copy(source, generators={k: held[k] for k in strays if k in held}))
 
     def _end(self, copy: Copy, frame: Frame, row: int) -> None:
-        plan = self.plan
+        plan, won = self.plan, False
         terminated, truncated = bool(frame.terminated), bool(frame.truncated)
-        if copy.steps >= plan.spec.horizon:
+        at_limit = copy.steps >= plan.spec.horizon
+        if copy.wins and self._out.won is not None:
+            copy.wins.see(frame)
+            if terminated or truncated or at_limit:
+                won = is_win(copy.wins.flags(plan.win_reporters), self.options.win_rule)
+                self._out.won[row] = won
+        if at_limit:
             if plan.limit_is_observed and not (terminated or truncated):
                 raise Fault(
                     "the episode goes on, though every trial episode had ended by now. "
                     "Say how long one may last with --set env.time_limit=STEPS"
                 )
-            terminated, truncated = terminated and not self.recipe.options.limit_is_timeout, True
+            terminated, truncated = terminated and (won or not self.options.limit_is_timeout), True
         frame.terminated, frame.truncated = terminated, truncated and not terminated
         self._out.terminated[row], self._out.truncated[row] = frame.terminated, frame.truncated
-        if self._out.won is not None and (terminated or truncated):
-            self._out.won[row] = is_win(frame.infos, plan.win_key)
 
     def _pay(self, rewards: Any, row: int) -> None:
         out, agents = self._out, self.layout.agents
@@ -178,12 +199,13 @@ class Copies:
 
     def _show(self, copy: Copy, frame: Frame, row: int) -> None:
         plan, out = self.plan, self._out
-        self.layout.write(frame, out, row)
+        rows, side = (out.obs[row], out.avail[row], out.alive[row]), self.options.state_size
+        self.layout.write(frame.obs, frame.masks, rows, frame.terminated or frame.truncated)
         if plan.state_shape is not None:
             state = as_array(copy.source.state(), plan.state_shape, "state")
-            out.state[row] = encode_state(state, plan.state_is_image)
+            out.state[row] = encode_state(state, plan.state_is_image, side)
         elif plan.spec.image:
-            out.state[row] = thumbnails(out.obs[row], plan.spec.image)
+            out.state[row] = thumbnails(out.obs[row], plan.spec.image, side)
         if copy.goals and out.achieved is not None and out.goal is not None:
             out.achieved[row], out.goal[row] = copy.goals.read(out.obs[row])
         pulse()
@@ -194,19 +216,35 @@ class Copies:
             raise found[1]
 
 
+@contextmanager
+def watching(name: str, current: Callable[[], Copy | None]) -> Iterator[None]:
+    try:
+        with globals_preserved():
+            yield
+    except (UserError, RunError):
+        raise
+    except (Exception, SystemExit) as error:
+        copy = current()
+        if copy and isinstance(error, Fault):
+            raise explain(error, name, copy.steps, copy.seed) from None
+        when = f" at step {copy.steps} of the episode with seed {copy.seed}" if copy else ""
+        raise RunError(f"{name} raised an error{when}:\n{users_traceback(error)}") from error
+
+
 def is_per_agent(rewards: Any) -> bool:
     return isinstance(rewards, list | tuple) or np.size(rewards) > 1
 
 
-def encode_state(state: np.ndarray, is_image: bool) -> np.ndarray:
+def encode_state(state: np.ndarray, is_image: bool, side: int | None) -> np.ndarray:
     if is_image:
-        return shrink(np.atleast_3d(state), STATE_IMAGE_SIDE).ravel() / 255
+        return shrink(np.atleast_3d(state), side or STATE_IMAGE_SIDE).ravel() / 255
     return state.ravel()
 
 
-def thumbnails(obs: np.ndarray, image: tuple[int, int, int]) -> np.ndarray:
+def thumbnails(obs: np.ndarray, image: tuple[int, int, int], side: int | None) -> np.ndarray:
     """A small state from the agents' images, uint8 [N, O]."""
-    return np.concatenate([shrink(one.reshape(image), THUMBNAIL_SIDE).ravel() for one in obs]) / 255
+    side = side or THUMBNAIL_SIDE
+    return np.concatenate([shrink(one.reshape(image), side).ravel() for one in obs]) / 255
 
 
 def _number(reward: Any, agent: str) -> float:

@@ -8,8 +8,9 @@ import numpy as np
 from marl.common.errors import UserError
 from marl.common.spec import Goals
 from marl.envs.outside.layout import Layout
-from marl.envs.outside.observations import Numbers, Parts, as_array
+from marl.envs.outside.observations import Numbers, Parts
 from marl.envs.outside.source import Source
+from marl.envs.outside.spaces import as_array
 
 KEYS = ("achieved_goal", "desired_goal")
 

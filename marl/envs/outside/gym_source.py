@@ -1,28 +1,26 @@
-"""Gymnasium environments: tuple-style teams, and ordinary ones as a team of one."""
+"""Gym environments: teams with a list of spaces, and ordinary ones as a team of one."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from marl.envs.outside.observations import kind_of
+from marl.envs.outside.layout import joined
+from marl.envs.outside.masks import MASK_KEY
 from marl.envs.outside.options import Options
-from marl.envs.outside.source import (
-    MASK_KEY,
-    RESET_VALUES,
-    STEP_VALUES,
-    Fault,
-    Frame,
-    Source,
-    unpack,
-)
-from marl.envs.outside.teams import Opponents, choose_team, mask_of, refuse_opponents
+from marl.envs.outside.pettingzoo_source import KeyedSource
+from marl.envs.outside.source import Frame, Source, five_values
+from marl.envs.outside.spaces import Fault, is_many, members_of
+from marl.envs.outside.teams import Opponents, choose_team, refuse_opponents
 
 
 def gym_source(env: Any, options: Options) -> Source:
     """Wrap `env` according to its spaces and its package."""
-    spaces = [_members(env.observation_space), _members(env.action_space)]
-    if not spaces[0] or len(spaces[0]) != len(spaces[1]):
+    seen, acted = members_of(env.observation_space), members_of(env.action_space)
+    if not acted or seen.keys() != acted.keys():
         return SingleSource(env, options)
+    if isinstance(env.action_space, Mapping):
+        return KeyedSource(env, options, list(acted))
     classes = type(getattr(env, "unwrapped", env)).__mro__
     packages = {cls.__module__.partition(".")[0] for cls in classes}
     if "lbforaging" in packages:
@@ -30,25 +28,29 @@ def gym_source(env: Any, options: Options) -> Source:
     return WarehouseSource(env, options) if "rware" in packages else TupleSource(env, options)
 
 
-def _members(space: Any) -> list[Any]:
-    return list(space) if isinstance(space, list | tuple) or kind_of(space) == "Tuple" else []
+def _is_info(value: Any) -> bool:
+    return value is None or isinstance(value, Mapping)
 
 
 class SingleSource(Source):
-    kind = "gymnasium"
+    kind, form = "gymnasium", "single"
 
     def __init__(self, env: Any, options: Options) -> None:
-        super().__init__(env)
-        self.agents = ["agent_0"]
-        self.observation_spaces, self.action_spaces = [env.observation_space], [env.action_space]
-        choose_team(self.agents, options.team)
+        super().__init__(env, options)
+        self.agents, self.everyone = ["agent_0"], ["agent_0"]
+        self.places = choose_team(self.agents, options.team)
         refuse_opponents(options)
 
+    def space(self, kind: str, place: int) -> Any:
+        return getattr(self.env, f"{kind}_space")
+
     def reset(self, seed: int) -> Frame:
-        return self._frame(*unpack(self.env.reset(seed=seed), "reset", RESET_VALUES))
+        result = self.seeded_reset(seed)
+        has_info = isinstance(result, tuple | list) and len(result) == 2 and _is_info(result[1])
+        return self._frame(*result) if has_info else self._frame(result, None)
 
     def step(self, actions: list[Any]) -> Frame:
-        result = unpack(self.env.step(actions[0]), "step", STEP_VALUES)
+        result = five_values(self.env.step(actions[0]))
         frame = self._frame(result[0], result[4])
         frame.rewards, frame.terminated, frame.truncated = result[1:4]
         return frame
@@ -56,39 +58,81 @@ class SingleSource(Source):
     def _frame(self, obs: Any, info: Any) -> Frame:
         if obs is None:
             raise Fault("the observation is None", self.agents[0])
-        return Frame((obs,), (mask_of(obs, info),), infos=(info,))
+        return Frame((obs,), (self.mask(0, obs, info, self.team_masks(None)),), info=info)
+
+
+class Index(int):
+    """An action that objects to being read as a one-hot, which would always give action 0."""
+
+    def argmax(self, *arguments: Any, **keywords: Any) -> None:
+        raise ValueError("This action is an index. For one-hots, set env.action_format=one_hot.")
 
 
 class TupleSource(Source):
-    """One entry per agent in spaces and observations. Rewards and flags may be shared."""
+    """One entry per agent in spaces and observations. Rewards and flags may be shared.
+
+    Besides Gymnasium's API it reads those of the MADDPG and MAPPO code bases: four values from
+    `step`, or six, of which the second is the state and the last the masks.
+    """
 
     kind = "gymnasium"
 
     def __init__(self, env: Any, options: Options) -> None:
-        super().__init__(env)
-        self._names = [f"agent_{i}" for i in range(len(env.action_space))]
-        self._team = choose_team(self._names, options.team)
-        self.agents = [self._names[i] for i in self._team]
-        self.observation_spaces = [env.observation_space[i] for i in self._team]
-        self.action_spaces = [env.action_space[i] for i in self._team]
-        self._others = [i for i in range(len(self._names)) if i not in self._team]
-        spaces = {self._names[i]: env.action_space[i] for i in self._others}
-        self._opponents = Opponents(spaces, options)
+        super().__init__(env, options)
+        self.everyone = list(range(len(env.action_space)))
+        self._names = [f"agent_{i}" for i in self.everyone]
+        self.places = choose_team(self._names, options.team)
+        self.agents = [self._names[i] for i in self.places]
+        self._others = [i for i in self.everyone if i not in self.places]
+        others = {self._names[i]: i for i in self._others}
+        self._opponents = Opponents(
+            list(others), lambda name: self.space("action", others[name]), options
+        )
         self.notes += self._opponents.notes
+        wanted = options.action_format
+        self.form = wanted if wanted in ("array", "tensor") else "tuple"
+        self._state: Any = None
+        self._is_older = False
+
+    def space(self, kind: str, place: int) -> Any:
+        return getattr(self.env, f"{kind}_space")[place]
+
+    def state(self) -> Any:
+        return super().state() if self._state is None else self._state
 
     def reset(self, seed: int) -> Frame:
         self._opponents.reset(seed)
-        return self._frame(*unpack(self.env.reset(seed=seed), "reset", RESET_VALUES))
+        result = self.seeded_reset(seed)
+        if isinstance(result, tuple | list) and len(result) == 2 and is_many(result[0]):
+            infos = result[1] if isinstance(result[1], list | tuple) else [result[1]]
+            if all(map(_is_info, infos)):
+                return self._frame(*result)
+        self._is_older, self.other_formats = True, ("one_hot", "array")
+        self.form = "list" if self.form == "tuple" else self.form
+        if self._has_state(result):
+            obs, self._state, masks = result
+            return self._frame(obs, None, masks)
+        return self._frame(result, None)
+
+    def _has_state(self, result: Any) -> bool:
+        """Tell (observations, state, masks) from the observations of three agents."""
+        if not isinstance(result, tuple) or len(result) != 3:
+            return False
+        shape = getattr(self.space("observation", 0), "shape", None)
+        return len(self.everyone) != 3 or (shape is not None and np.shape(result[0][0]) == shape)
 
     def step(self, actions: list[Any]) -> Frame:
         for i in self._others:
-            info = {MASK_KEY: self._masks[i]}
-            actions.insert(i, self._opponents.act(self._names[i], self._obs[i], info))
-        result = unpack(self.env.step(tuple(actions)), "step", STEP_VALUES)
-        obs, rewards, terminated, truncated, info = result
-        frame = self._frame(obs, info)
-        frame.rewards = self._learners(rewards, "rewards") if _is_many(rewards) else rewards
-        if _is_many(terminated) or _is_many(truncated):
+            actions.insert(i, self._opponents.act(self._names[i], self._obs[i], self._masks[i]))
+        if self._is_older and self.options.action_format == "auto":
+            actions = [Index(action) if type(action) is int else action for action in actions]
+        result, masks = self.env.step(joined(self.form, self.everyone, actions)), None
+        if self._state is not None and len(result) == 6:
+            self._state, masks, result = result[1], result[5], (result[0], *result[2:5])
+        obs, rewards, terminated, truncated, info = five_values(result)
+        frame = self._frame(obs, info, masks)
+        frame.rewards = self._learners(rewards, "rewards") if is_many(rewards) else rewards
+        if is_many(terminated) or is_many(truncated):
             dead, late = (self._flags(flags) for flags in (terminated, truncated))
             terminated, truncated = dead.all(), (dead | late).all()
             if not terminated:
@@ -96,34 +140,37 @@ class TupleSource(Source):
         frame.terminated, frame.truncated = bool(terminated), bool(truncated)
         return frame
 
-    def _frame(self, obs: Any, info: Any) -> Frame:
-        seen = self._learners(obs, "observations")
-        infos = self._learners(info, "infos") if _is_many(info) else [info]
-        if _is_many(info):
-            self._masks = list(map(mask_of, obs, info))
-        elif (masks := mask_of(None, info)) is not None:
-            self._masks = masks
+    def _frame(self, obs: Any, info: Any, masks: Any = None) -> Frame:
+        frame = Frame(self._learners(obs, "observations"))
+        if is_many(info) and len(info):
+            frame.infos, infos, info = self._learners(info, "infos"), info, None
         else:
-            self._masks = [mask_of(one, None) for one in obs]
-        self._obs = obs
-        return Frame(seen, self._learners(self._masks, "action masks"), infos=infos)
+            frame.info, infos = self.learners_info(info), [None] * len(obs)
+        if isinstance(info, Mapping) and info.get(MASK_KEY) is not None:
+            self._learners(info[MASK_KEY], "action masks")
+            infos = [{MASK_KEY: mask} for mask in info[MASK_KEY]]
+        shared = self.team_masks(info) if masks is None else masks
+        self._obs, self._masks = (
+            obs,
+            [self.mask(i, obs[i], infos[i], shared) for i in self.everyone],
+        )
+        frame.masks = [self._masks[i] for i in self.places]
+        return frame
 
     def _flags(self, flags: Any) -> np.ndarray:
-        many = flags if _is_many(flags) else [flags] * len(self._names)
-        return np.array(self._learners(many, "ending flags"), bool)
+        many = flags if is_many(flags) else [flags] * len(self._names)
+        return np.array(self._learners(many, "ending flags"), bool).ravel()
 
     def _learners(self, values: Any, what: str) -> list[Any]:
-        if not _is_many(values) or len(values) != len(self._names):
+        if not is_many(values) or len(values) != len(self._names):
             raise Fault(f"expected {len(self._names)} {what}, one per agent, not {values!r:.60}")
-        return [values[i] for i in self._team]
-
-
-def _is_many(value: Any) -> bool:
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+        return [values[i] for i in self.places]
 
 
 class ForagingSource(TupleSource):
     """lbforaging reports its time limit as a termination, and remembers the last episode."""
+
+    is_cooperative = True
 
     def reset(self, seed: int) -> Frame:
         for player in self.env.unwrapped.players:
@@ -140,6 +187,8 @@ class ForagingSource(TupleSource):
 
 class WarehouseSource(TupleSource):
     """rware reports both of its limits, on steps and on idle steps, as terminations."""
+
+    is_cooperative = True
 
     def step(self, actions: list[Any]) -> Frame:
         frame = super().step(actions)

@@ -1,105 +1,137 @@
-"""The fixed shapes into which one team's frames are written."""
+"""Translating between an environment's own terms and the team's arrays.
 
-from collections.abc import Sequence
+Training and deployment use the same `Layout`, which is built from an interface alone. That is
+plain data, so a policy can carry it:
+
+    {"form": ..., "agents": [{"name", "key", "place", "observation", "action"}, ...]}
+
+`key` finds the agent in what the environment returns, and `place` is its position among all
+agents, opponents included. `form` is what holds the actions: see `joined`.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from marl.common.errors import UserError
-from marl.common.spec import EnvSpec, Step
 from marl.envs.outside.actions import TeamActions
-from marl.envs.outside.observations import encoder_for
-from marl.envs.outside.source import Fault, Frame, Source
-from marl.envs.outside.teams import roles_of
+from marl.envs.outside.masks import mask_in, own_mask
+from marl.envs.outside.observations import MAX_FEATURES, encoder_for, without_mask
+from marl.envs.outside.spaces import Data, Fault, entry, is_many
+
+
+def joined(form: str, keys: Sequence[Any], actions: Sequence[Any]) -> Any:
+    """One action per agent, as an environment's `step` takes them."""
+    if form in ("tensor", "tensors"):
+        import torch
+
+        if form == "tensors":  # VMAS, with one world
+            return [torch.as_tensor(action).reshape(1, -1) for action in actions]
+        return torch.as_tensor(np.array(actions))
+    if form == "dict":
+        return dict(zip(keys, actions, strict=True))
+    if form == "array":
+        return np.array(actions)
+    return actions[0] if form == "single" else tuple(actions) if form == "tuple" else list(actions)
 
 
 class Layout:
     """Pads unequal agents with zeros and with actions that are never available."""
 
-    def __init__(self, source: Source, image_size: int) -> None:
-        self.agents = source.agents
-        spaces = zip(source.observation_spaces, self.agents, strict=True)
-        self.encoders: list[Any] = [encoder_for(*pair, image_size) for pair in spaces]
-        self.actions = TeamActions(self.agents, source.action_spaces)
-        sizes = [encoder.size for encoder in self.encoders]
-        self.obs_dim, self.image = max(sizes), self.encoders[0].image
+    def __init__(self, interface: Data) -> None:
+        self.interface, agents = interface, interface["agents"]
+        self.agents: list[str] = [agent["name"] for agent in agents]
+        self.encoders: list[Any] = [encoder_for(agent["observation"]) for agent in agents]
+        self.actions = TeamActions([agent["action"] for agent in agents])
+        for name, encoder in zip(self.agents, self.encoders, strict=True):
+            if not 0 < encoder.size <= MAX_FEATURES:
+                raise UserError(
+                    f"The observation of {name} has {encoder.size:,} features; from 1 to "
+                    f"{MAX_FEATURES:,} are supported. A picture can be shrunk with env.image_size."
+                )
+        self.obs_dim = max(encoder.size for encoder in self.encoders)
+        self.image = self.encoders[0].image
         if any(encoder.image != self.image for encoder in self.encoders):
             raise UserError(
                 "If one agent observes an image, all must observe images of the same shape. "
-                "Change the environment, or train only some of the agents with env.team."
+                "Set env.images=never, or train only some of the agents with env.team."
             )
-        self.roles = roles_of(self.agents, sizes, list(map(str, source.action_spaces)))
 
-    def write(self, frame: Frame, out: Step, row: int) -> None:
-        """Fill the observations, masks and `alive` of one row."""
-        obs, avail, masks = out.obs[row], out.avail[row], frame.masks
+    def write(
+        self,
+        seen: Sequence[Any],
+        masks: Sequence[Any] | None,
+        out: tuple[np.ndarray, np.ndarray, np.ndarray],
+        ended: bool = False,
+    ) -> None:
+        """Fill obs [N, O], avail [N, A] and alive [N]. An agent that sees None is not in play."""
+        obs, avail, alive = out
         obs.fill(0)
-        avail[:] = self.actions.own
-        out.alive[row] = True
+        avail[:], alive[:] = self.actions.own, True
         try:
-            for i, seen in enumerate(frame.obs):
-                if seen is None:
-                    avail[i], out.alive[row, i] = self.actions.resting[i], False
+            for i, (one, encoder) in enumerate(zip(seen, self.encoders, strict=True)):
+                if one is None:
+                    avail[i], alive[i] = self.actions.resting[i], False
                     continue
-                self.encoders[i].write(seen, obs[i])
+                encoder.write(
+                    one if type(one) is np.ndarray else without_mask(one, encoder), obs[i]
+                )
                 if masks is not None and masks[i] is not None:
-                    self.actions.restrict(
-                        i, masks[i], avail[i], frame.terminated or frame.truncated
-                    )
+                    self.actions.restrict(i, masks[i], avail[i], ended)
         except Fault as fault:
             raise Fault(str(fault), self.agents[i]) from None
 
+    def encode(
+        self, observations: Any, infos: Any = None, masks: Any = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return obs [N, O], avail [N, A] and alive [N] for what `reset` or `step` returned.
 
-def empty_step(spec: EnvSpec, size: int) -> Step:
-    """Zeros for `size` environments. A state that is the observations shares their memory."""
-    team = (size, spec.n_agents)
-    obs = np.zeros((*team, spec.obs_dim), np.uint8 if spec.image else np.float32)
-    own_state = not spec.state_is_obs
-    return Step(
-        obs=obs,
-        state=np.zeros((size, spec.state_dim), np.float32) if own_state else obs.reshape(size, -1),
-        avail=np.ones((*team, spec.n_actions), bool),
-        alive=np.zeros(team, bool),
-        reward=np.zeros(size, np.float32),
-        terminated=np.zeros(size, bool),
-        truncated=np.zeros(size, bool),
-        won=np.zeros(size, bool) if spec.has_wins else None,
-        agent_rewards=np.zeros(team, np.float32) if spec.has_agent_rewards else None,
-        achieved=np.zeros((size, spec.goal_dim), np.float32) if spec.goal_dim else None,
-        goal=np.zeros((size, spec.goal_dim), np.float32) if spec.goal_dim else None,
-    )
+        `masks` is what a method such as `action_masks()` gave. Leave out an agent that has left.
+        """
+        shape = (len(self.agents), self.obs_dim)
+        obs = np.zeros(shape, np.uint8 if self.image else np.float32)
+        out = obs, self.actions.own.copy(), np.ones(len(obs), bool)
+        try:
+            seen, found = self._by_agent(observations, infos, masks)
+            self.write(seen, found, out)
+        except Fault as fault:
+            who = f" of {fault.agent}" if fault.agent else ""
+            raise UserError(f"Cannot read the observations{who}: {fault}.") from None
+        if not np.isfinite(obs).all():
+            raise UserError("The observations hold NaN or infinity.")
+        return out
+
+    def decode(self, actions: np.ndarray, avail: np.ndarray, alive: np.ndarray) -> Any:
+        """Return what `step` takes, for actions [N, ...] and the arrays that `encode` gave."""
+        form, keys = self.interface["form"], [agent["key"] for agent in self.interface["agents"]]
+        joint = joined(form, keys, self.actions.decode(np.asarray(actions), avail))
+        if form == "dict":
+            return {key: joint[key] for key, plays in zip(keys, alive, strict=True) if plays}
+        return joint
+
+    def _by_agent(self, observations: Any, infos: Any, masks: Any) -> tuple[list[Any], list[Any]]:
+        if self.interface["form"] == "single":
+            seen, found = [observations], [mask_in(observations, infos)]
+            found = [masks] if found[0] is None else found
+        else:
+            seen, found = [], []
+            shared = masks if mask_in(infos) is None else mask_in(infos)
+            for agent in self.interface["agents"]:
+                seen.append(one := _own(observations, agent))
+                mask = mask_in(one, _own(infos, agent))
+                found.append(
+                    own_mask(shared, agent["key"], agent["place"]) if mask is None else mask
+                )
+        if all(one is None for one in seen):
+            raise Fault(f"there is none for any of {', '.join(self.agents):.200}")
+        if self.interface.get("masked") and all(mask is None for mask in found):
+            raise Fault("this task masks actions, so give its infos or its masks too")
+        return seen, found
 
 
-def join_steps(parts: Sequence[Step]) -> Step:
-    """Stack the rows of several steps."""
-    first = vars(parts[0])
-    arrays = [name for name, value in first.items() if isinstance(value, np.ndarray)]
-    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
-    stats = {name: np.concatenate([part.stats[name] for part in parts]) for name in first["stats"]}
-    return Step(**joined, stats=stats)
-
-
-def find_non_finite(step: Step, agents: Sequence[str]) -> tuple[int, Fault] | None:
-    """Return the first row that holds NaN or infinity, with what is wrong there."""
-    for name, array, by_agent in (
-        ("observation", step.obs, True),
-        ("reward", step.agent_rewards, True),
-        ("reward", step.reward, False),
-        ("state", step.state, False),
-        ("achieved goal", step.achieved, False),
-        ("goal", step.goal, False),
-    ):
-        if array is not None and array.dtype != np.uint8 and not np.isfinite(array).all():
-            place = np.argwhere(~np.isfinite(array))[0]
-            value = "NaN" if np.isnan(array[tuple(place)]) else "infinity"
-            entry = f" at index {place[-1]}" if name != "reward" else ""
-            agent = agents[place[1]] if by_agent else agents[0] if len(agents) == 1 else None
-            return int(place[0]), Fault(f"the {name} holds {value}{entry}", agent)
-    return None
-
-
-def explain(fault: Fault, name: str, step: int, seed: int) -> UserError:
-    """The error for a broken contract. Step 0 is the reset."""
-    who = f"agent {fault.agent!r}, " if fault.agent else ""
-    when = f"step {step}" if step else "step 0 (the reset)"
-    return UserError(f"{name}, {who}{when} of the episode with seed {seed}: {fault}.")
+def _own(values: Any, agent: Data) -> Any:
+    if not isinstance(values, Mapping):
+        return entry(values, agent["place"]) if is_many(values) else None
+    found = entry(values, agent["key"])
+    return values.get(agent["name"]) if found is None else found

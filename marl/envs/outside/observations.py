@@ -1,33 +1,29 @@
-"""Turning observations into flat rows. Spaces are told by name, so old Gym's work too."""
+"""Turning observations into flat rows, by descriptions that are plain data."""
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
 from marl.common.errors import UserError
-from marl.envs.outside.source import MASK_KEY, Fault
+from marl.envs.outside.masks import MASK_KEY
+from marl.envs.outside.spaces import (
+    KINDS,
+    Data,
+    Fault,
+    as_array,
+    entry,
+    kind_of,
+    members_of,
+    plain_key,
+    ranges_of,
+)
 
 MAX_FEATURES = 2**20
-_KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")
-
-
-def kind_of(space: Any) -> str | None:
-    return next((cls.__name__ for cls in type(space).__mro__ if cls.__name__ in _KINDS), None)
-
-
-def as_array(value: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
-    """Return `value` as numbers of exactly this shape; a bare number may stand for (1,)."""
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError):
-        array = np.asarray(None)
-    if array.dtype.kind not in "biuf":
-        raise Fault(f"the {what} is {value!r:.60}, where numbers of shape {shape} were expected")
-    if array.shape != shape and not (array.size == 1 == math.prod(shape)):
-        raise Fault(f"the {what} has shape {array.shape}, where {shape} was expected")
-    return array
+PICTURE_SIDE = 32
+DARKEST_PICTURE = 32  # bytes that all lie below this are codes or counts
 
 
 def shrink(image: np.ndarray, longest: int) -> np.ndarray:
@@ -41,6 +37,73 @@ def shrink(image: np.ndarray, longest: int) -> np.ndarray:
     return image
 
 
+@dataclass(frozen=True)
+class Pictures:
+    """Which arrays are pictures (`env.images`), and the longest side that they may keep."""
+
+    rule: Literal["auto", "grids", "never"] = "auto"
+    longest: int | None = None
+
+    def in_space(self, space: Any, sample: Any) -> bool:
+        if kind_of(space) != "Box" or len(space.shape) not in (2, 3) or np.min(space.low) != 0:
+            return False
+        side, high, is_bytes = sorted(space.shape)[-2], np.max(space.high), space.dtype == np.uint8
+        if self.rule != "grids":
+            return is_bytes and high == 255 and self._is_evident(space.shape, sample)
+        if is_bytes:
+            return bool(high > 0 and side >= (5 if high == 255 else 16))
+        return side >= PICTURE_SIDE and high in (1, 255)
+
+    def in_state(self, state: np.ndarray) -> bool:
+        if state.dtype != np.uint8 or state.ndim not in (2, 3):
+            return False
+        if self.rule == "grids":
+            return min(state.shape[:2]) > 16
+        return self._is_evident(state.shape, state)
+
+    def _is_evident(self, shape: tuple[int, ...], sample: Any) -> bool:
+        """Whether bytes have the shape and the brightness of a camera's or a screen's."""
+        if self.rule == "never" or len(shape) != 3 or sorted(shape)[1] < PICTURE_SIDE:
+            return False
+        are_codes = isinstance(sample, np.ndarray) and 0 < sample.max() < DARKEST_PICTURE
+        return min(shape[0], shape[2]) in (1, 3, 4) and not are_codes
+
+
+def describe_observation(
+    space: Any, agent: str, pictures: Pictures, sample: Any = None, alone: bool = True
+) -> Data:
+    """Say how members of `space`, such as `sample`, are encoded. An action mask is left out."""
+    kind = kind_of(space)
+    if kind in ("Box", "MultiBinary"):
+        shape, scale = [int(size) for size in space.shape], 1.0
+        if pictures.in_space(space, sample):
+            scale = 1 / float(np.max(space.high))
+            if alone:  # a picture beside other parts is flattened
+                return {
+                    "kind": "image",
+                    "shape": shape,
+                    "scale": 255 / float(np.max(space.high)),
+                    "channels_first": len(shape) == 3 and shape[0] < min(shape[1:]),
+                    "longest": pictures.longest,
+                }
+        return {"kind": "numbers", "shape": shape, "dtype": str(space.dtype), "scale": scale}
+    if kind in ("Discrete", "MultiDiscrete"):
+        return {"kind": "one_hots", **ranges_of(space)}
+    if kind in ("Dict", "Tuple"):
+        members = {key: one for key, one in members_of(space).items() if key != MASK_KEY}
+        alone = alone and len(members) == 1
+        parts = [
+            {"key": plain_key(key)}
+            | describe_observation(member, agent, pictures, entry(sample, key), alone)
+            for key, member in members.items()
+        ]
+        return {"kind": "parts", "parts": parts}
+    raise UserError(
+        f"The observation space of {agent} holds {space!r:.80}, which has no fixed size. "
+        f"Use {', '.join(KINDS)} from gymnasium.spaces."
+    )
+
+
 class Encoder:
     """Writes members of one space into `size` entries of a row that starts out as zeros."""
 
@@ -52,9 +115,9 @@ class Encoder:
 
 
 class Numbers(Encoder):
-    def __init__(self, space: Any, scale: float = 1.0) -> None:
-        self.shape, self.dtype = tuple(space.shape), space.dtype
-        self.size, self.scale = math.prod(self.shape), scale
+    def __init__(self, data: Data) -> None:
+        self.shape, self.dtype = tuple(data["shape"]), np.dtype(data["dtype"])
+        self.size, self.scale = math.prod(self.shape), data["scale"]
 
     def write(self, value: Any, row: np.ndarray) -> None:
         flat = as_array(value, self.shape, "observation").ravel()
@@ -62,10 +125,9 @@ class Numbers(Encoder):
 
 
 class OneHots(Encoder):
-    def __init__(self, space: Any) -> None:
-        self.shape = tuple(space.shape)
-        self.counts = np.ravel(space.nvec if self.shape else space.n).astype(np.int64)
-        self.starts = np.ravel(getattr(space, "start", 0))
+    def __init__(self, data: Data) -> None:
+        self.shape = tuple(data["shape"])
+        self.counts, self.starts = np.array(data["sizes"]), np.array(data["starts"])
         self.offsets = np.cumsum(self.counts) - self.counts
         self.size = int(self.counts.sum())
 
@@ -79,84 +141,55 @@ class OneHots(Encoder):
 class Image(Encoder):
     """Bytes in height, width, channel order."""
 
-    def __init__(self, space: Any, longest: int) -> None:
-        self.shape, self.longest = tuple(space.shape), longest
-        self.channels_first = len(self.shape) == 3 and self.shape[0] < min(self.shape[1:])
-        self.scale = 255 / float(np.max(space.high))
-        height, width, channels = self._arranged(np.zeros(self.shape, np.uint8)).shape
-        self.image, self.size = (height, width, channels), height * width * channels
-
-    @staticmethod
-    def fits(space: Any) -> bool:
-        if kind_of(space) != "Box" or len(space.shape) not in (2, 3) or np.min(space.low) != 0:
-            return False
-        side, high = sorted(space.shape)[-2], np.max(space.high)
-        if space.dtype == np.uint8:
-            return bool(high > 0 and side >= (5 if high == 255 else 16))
-        return side >= 32 and high in (1, 255)
+    def __init__(self, data: Data) -> None:
+        self.shape, self.scale = tuple(data["shape"]), data["scale"]
+        self.channels_first = data["channels_first"]
+        order = (*self.shape[1:], self.shape[0]) if self.channels_first else (*self.shape, 1)
+        self.longest = data["longest"] or max(order[:2])
+        self.factor = -(-max(order[:2]) // self.longest)
+        self.image = (-(-order[0] // self.factor), -(-order[1] // self.factor), order[2])
+        self.size = math.prod(self.image)
 
     def write(self, value: Any, row: np.ndarray) -> None:
         array = as_array(value, self.shape, "observation")
         if array.dtype != np.uint8 and not np.isfinite(array).all():
             raise Fault("the observation contains NaN or infinity")
-        array = self._arranged(array)
+        array = array.transpose(1, 2, 0) if self.channels_first else np.atleast_3d(array)
+        if self.factor > 1:
+            array = shrink(array, self.longest)
         if array.dtype != np.uint8 or self.scale != 1:
             array = np.rint(array * self.scale).clip(0, 255)
         row[:] = array.ravel()
-
-    def _arranged(self, array: np.ndarray) -> np.ndarray:
-        array = array.transpose(1, 2, 0) if self.channels_first else np.atleast_3d(array)
-        return shrink(array, self.longest) if max(array.shape[:2]) > self.longest else array
 
 
 class Parts(Encoder):
     """The members of a Dict or Tuple, side by side in the space's order."""
 
-    def __init__(self, parts: Mapping[Any, Encoder]) -> None:
-        self.parts = dict(parts)
+    def __init__(self, data: Data) -> None:
+        self.parts: dict[Any, Any] = {part["key"]: encoder_for(part) for part in data["parts"]}
         self.slices, self.size = {}, 0
-        for key, part in parts.items():
+        for key, part in self.parts.items():
             self.slices[key] = slice(self.size, self.size + part.size)
             self.size += part.size
-        if len(parts) == 1:
-            self.image = next(iter(parts.values())).image
+        if len(self.parts) == 1:
+            self.image = next(iter(self.parts.values())).image
 
     def write(self, value: Any, row: np.ndarray) -> None:
         for key, part in self.parts.items():
-            try:
-                member = value[key]
-            except (LookupError, TypeError):
-                raise Fault(f"the observation lacks the part {key!r} of its space") from None
+            if (member := entry(value, key)) is None:
+                raise Fault(f"the observation lacks the part {key!r} of its space")
             part.write(member, row[self.slices[key]])
 
 
-def encoder_for(space: Any, agent: str, image_size: int) -> Encoder:
-    """Return the encoder of one agent's observations, which leaves out any action mask."""
-    encoder = _encoder(space, agent, image_size)
-    if not 0 < encoder.size <= MAX_FEATURES:
-        raise UserError(
-            f"The observation of {agent} has {encoder.size:,} features; "
-            f"from 1 to {MAX_FEATURES:,} are supported."
-        )
-    return encoder
+def encoder_for(data: Data) -> Encoder:
+    kinds = {"numbers": Numbers, "one_hots": OneHots, "image": Image, "parts": Parts}
+    return kinds[data["kind"]](data)
 
 
-def _encoder(space: Any, agent: str, image_size: int | None) -> Encoder:
-    kind = kind_of(space)
-    if Image.fits(space):
-        return (
-            Image(space, image_size) if image_size else Numbers(space, 1 / float(space.high.max()))
-        )
-    if kind in ("Box", "MultiBinary"):
-        return Numbers(space)
-    if kind in ("Discrete", "MultiDiscrete"):
-        return OneHots(space)
-    if kind in ("Dict", "Tuple"):
-        members = dict(space.spaces if kind == "Dict" else enumerate(space.spaces))
-        members.pop(MASK_KEY, None)
-        alone = image_size if len(members) == 1 else None  # an image among others is flattened
-        return Parts({key: _encoder(member, agent, alone) for key, member in members.items()})
-    raise UserError(
-        f"The observation space of {agent} holds {space!r:.80}, which has no fixed size. "
-        f"Use {', '.join(_KINDS)} from gymnasium.spaces."
-    )
+def without_mask(observation: Any, encoder: Encoder | None = None) -> Any:
+    """Unwrap `{"observation": ..., "action_mask": ...}` where the space declares only the first."""
+    if isinstance(observation, Mapping) and len(observation) == 2 and MASK_KEY in observation:
+        (key,) = observation.keys() - {MASK_KEY}
+        if not (isinstance(encoder, Parts) and key in encoder.parts):
+            return observation[key]
+    return observation

@@ -17,12 +17,19 @@ from marl.common.settings import Config, validate
 MAX_TIME_LIMIT = 1_000_000
 MAX_WORKERS = 256
 
+Summary = Literal["last", "sum", "mean", "max", "min", "none"]
+ActionFormat = Literal["auto", "plain", "one_hot", "array", "tensor"]
+
 
 class CommonOptions(Config):
     """What every family of outside environments takes."""
 
-    team_reward: Literal["mean", "sum"] = Field("mean", description="Of the agents' rewards.")
+    team_reward: Literal["mean", "sum", "none"] = Field(
+        "mean", description="Of the agents' rewards; with none, each learns from its own."
+    )
     win_key: str | None = Field("auto", description="The info key that is positive on a win.")
+    win_rule: Literal["all", "any"] = Field("all", description="Whose flags make the team's win.")
+    figures: dict[str, Summary] = Field({}, description="How an info key is summarised.")
     time_limit: int | None = Field(None, gt=0, le=MAX_TIME_LIMIT, description="In steps.")
     team: tuple[str, ...] | None = Field(None, description="The groups or agents that learn.")
     opponents: str = Field("random", description="random, idle or py:FILE_OR_MODULE:FUNCTION.")
@@ -34,6 +41,16 @@ class CommonOptions(Config):
         if isinstance(value, str | int):
             value = str(value).split(",")
         return [str(name).strip() for name in value] if isinstance(value, list | tuple) else value
+
+    @field_validator("team_reward", mode="before")
+    @classmethod
+    def _null_is_none(cls, value: Any) -> Any:
+        return "none" if value is None else value
+
+    @field_validator("figures", mode="before")
+    @classmethod
+    def _nulls_are_none(cls, value: Any) -> Any:
+        return {k: v or "none" for k, v in value.items()} if isinstance(value, Mapping) else value
 
     @field_validator("opponents")
     @classmethod
@@ -60,10 +77,16 @@ class WorkerOptions(Config):
 class Options(WorkerOptions, CommonOptions):
     """For environments that are stepped one copy at a time."""
 
-    limit_is_timeout: bool = Field(False, description="Any ending at the limit is a time-out.")
+    limit_is_timeout: bool | None = Field(None, description="Ending at the limit is timing out.")
     state: Literal["auto", "own", "observations"] = Field("auto", description="The mixer's input.")
-    image_size: int = Field(96, ge=8, description="Longer sides of images are shrunk to this.")
-    ends_on_success: bool | None = Field(None, description="Whether reaching a goal terminates.")
+    images: Literal["auto", "grids", "never"] = Field("auto", description="What is a picture.")
+    image_size: int | None = Field(None, ge=8, description="Longer sides are shrunk to this.")
+    state_size: int | None = Field(None, gt=0, le=512, description="Likewise, in the state.")
+    ends_on_success: bool | Literal["unless_seen"] | None = Field(
+        None, description="Whether reaching a goal terminates."
+    )
+    rebuild: bool | None = Field(None, description="Build a new copy for every episode.")
+    action_format: ActionFormat = Field("auto", description="What `step` is handed.")
 
 
 OptionsT = TypeVar("OptionsT", bound=Config)
@@ -80,9 +103,7 @@ def split_options(
 def recorded(options: Config, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The inverse of `split_options`, as plain data."""
     values = options.model_dump(mode="json")
-    if not values.get("kwargs"):
-        values.pop("kwargs", None)
-    return {**values, **keywords}
+    return {**{key: value for key, value in values.items() if value != {}}, **keywords}
 
 
 def unknown_option(name: str, keywords: Iterable[str], model: type[Config]) -> UserError:

@@ -1,17 +1,20 @@
-"""`pettingzoo:MODULE`, such as `pettingzoo:mpe2.simple_spread_v4`."""
+"""`pettingzoo:[MODULE:]ID` or `pettingzoo:MODULE`, such as `pettingzoo:sisl/pursuit-v6`."""
 
 import os
 import pkgutil
 import re
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+import pettingzoo
 
 from marl.common.errors import UserError, require, unknown
 from marl.envs.base import BatchedEnv
@@ -22,6 +25,9 @@ _FROM_OUR_EXTRA = ("mpe2", "pygame", "pymunk")
 
 
 def make(task: str, options: Mapping[str, Any]) -> BatchedEnv:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "hide")
+    if factory := _registered(task):
+        return OutsideEnv(f"pettingzoo:{task}", factory, options)
     module = _import(task)
     for name in ("parallel_env", "env"):
         if callable(factory := getattr(module, name, None)):
@@ -32,8 +38,29 @@ def make(task: str, options: Mapping[str, Any]) -> BatchedEnv:
     )
 
 
+def _registered(task: str) -> Callable[..., Any] | None:
+    """The factory of an ID in PettingZoo's registries, or None if `task` is no ID."""
+    module, _, name = task.rpartition(":")
+    if name.endswith(".py") or not (module or "/" in name or "-" in name):
+        return None
+    if not hasattr(pettingzoo, "parallel_registry"):
+        raise UserError(f"This PettingZoo has no IDs such as {name}. Upgrade it, or name a module.")
+    if module or name.startswith(("mpe/", "mpe2/")):
+        _import(module or "mpe2")
+    for registry in (pettingzoo.parallel_registry, pettingzoo.aec_registry):
+        if spec := registry.get(re.sub(r"_(v\d+)$", r"-\1", name)):
+            creator = spec.entry_point
+            if isinstance(creator, str):
+                home, _, attribute = creator.partition(":")
+                creator = getattr(_import(home), attribute)
+            limit = {} if spec.max_cycles in (None, -1) else {"max_cycles": spec.max_cycles}
+            return partial(creator, **limit | spec.kwargs)
+    error = unknown("PettingZoo ID", name, pettingzoo.aec_registry | pettingzoo.parallel_registry)
+    advice = "If a package registers it, name that too: pettingzoo:MODULE:ID."
+    raise UserError(f"{str(error).partition(' Valid: ')[0]} {advice}")
+
+
 def _import(task: str) -> ModuleType:
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "hide")
     if not all(part.isidentifier() for part in task.split(".")):
         raise UserError(
             f"{task!r} is not a module name, such as mpe2.simple_spread_v4. "
@@ -49,7 +76,7 @@ def _import(task: str) -> ModuleType:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # about a registry of its own
-            return import_module(homes[0] if homes else task)
+            return _module(homes[0] if homes else task)
     except ModuleNotFoundError as error:
         missing = error.name or ""
         if missing in _FROM_OUR_EXTRA:
@@ -61,6 +88,20 @@ def _import(task: str) -> ModuleType:
     if others := _versions_of(task):
         raise UserError(f"There is no module {task}. Use pettingzoo:{others[-1]}.")
     raise unknown("PettingZoo module", task, _installed())
+
+
+def _module(name: str) -> ModuleType:
+    """Like `from PACKAGE import MODULE`, which also finds one that the package re-exports."""
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        package, _, last = name.rpartition(".")
+        if package and f"{name}.".startswith(f"{error.name}."):
+            # Not `getattr`, through which PettingZoo's packages invent their retired versions.
+            found = vars(_module(package)).get(last)
+            if isinstance(found, ModuleType):
+                return found
+        raise
 
 
 def _installed() -> list[str]:

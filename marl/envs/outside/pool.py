@@ -1,24 +1,29 @@
 """An outside environment as a batch, stepped in this process or spread over workers."""
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from marl.common.errors import UserError
 from marl.common.spec import Step
 from marl.envs.base import BatchedEnv
 from marl.envs.outside.copies import Copies, Plan
 from marl.envs.outside.goals import DictGoals, goal_reader
-from marl.envs.outside.layout import join_steps
 from marl.envs.outside.options import Options, recorded, split_options
 from marl.envs.outside.probe import Prober
 from marl.envs.outside.recipe import Recipe
+from marl.envs.outside.steps import join_steps
 from marl.envs.workers import NotPortable, Worker, usable_cores
 
 SLOW_STEP_SECONDS = 1e-3
 MAX_AUTO_WORKERS = 8
+LONE_COPIES = 4  # fixed, since the size of a batch decides its random actions
+REVISIONS = {"wins": "2", "masks": "2", "endings": "2", "actions": "2", "copies": "2"}
+"""Of the rules for reading an environment. One is recorded only where its last change tells."""
 
 
 class OutsideEnv(BatchedEnv):
@@ -31,27 +36,29 @@ class OutsideEnv(BatchedEnv):
         options, keywords = split_options(Options, values)
         self._recipe = Recipe(name, factory, keywords, options)
         self._workers: list[Worker] = []
-        self._local: Copies = Copies(self._recipe)
-        try:
-            self._plan = plan = self._probe()
-            if plan.spec.goal_dim:
+        self._plan = plan = self._probe()
+        self._local = Copies(self._recipe, plan)
+        if plan.spec.goal_dim:
+            try:
                 self._find_goals()
-        except BaseException:
-            self.close()
-            raise
+            except BaseException:
+                self.close()
+                raise
         self.spec, self.notes, self.versions = plan.spec, plan.notes, plan.versions
-        self.options = recorded(options.model_copy(update={"win_key": plan.win_key}), keywords)
+        self.interface = plan.interface
+        self.revisions = {subject: REVISIONS[subject] for subject in sorted(plan.revised)}
+        as_typed = {"action_format": options.action_format}
+        self.options = recorded(self._local.options.model_copy(update=as_typed), keywords)
         self.n_workers = _auto_workers(plan) if options.workers == "auto" else options.workers
         """Zero when the copies run in this process."""
+        if plan.shares_state:
+            self.max_batch = max(1, self.n_workers)
 
     def _probe(self) -> Plan:
         if self._recipe.options.workers in ("auto", 0):
-            self._local = prober = Prober(self._recipe)
-            return prober.probe()
-        self._workers.append(self._start(partial(Prober, self._recipe)))
-        plan: Plan = self._workers[0].call("probe")
-        self._local.plan = plan
-        return plan
+            return Prober(self._recipe).probe()
+        with closing(self._start(partial(Prober, self._recipe))) as worker:
+            return worker.call("probe")
 
     def _find_goals(self) -> None:
         local = self._local
@@ -63,11 +70,16 @@ class OutsideEnv(BatchedEnv):
         if isinstance(self.goals, DictGoals):
             self.goals.ends_on_success = self._plan.ends_on_success
 
-    def _start(self, build: Callable[[], Copies]) -> Worker:
+    def _start(self, build: Callable[[], Any]) -> Worker:
         return Worker(build, self._recipe.options.worker_timeout, "env.worker_timeout")
 
     def reset(self, seeds: np.ndarray) -> Step:
         seeds = np.asarray(seeds, np.int64)
+        if self._plan.shares_state and len(seeds) > max(1, self.n_workers):
+            raise UserError(
+                f"Copies of {self._recipe.name} share state within a process, so {len(seeds)} "
+                f"episodes at once need env.workers={len(seeds)}."
+            )
         if self.n_workers:
             try:
                 count = min(self.n_workers, len(seeds))
@@ -75,7 +87,12 @@ class OutsideEnv(BatchedEnv):
                     self._workers.append(self._start(partial(Copies, self._recipe, self._plan)))
                 self._rows = np.array_split(np.arange(len(seeds)), count)
                 return self._spread("reset", seeds)
-            except NotPortable:
+            except NotPortable as error:
+                if self._plan.shares_state:
+                    raise NotPortable(
+                        f"Copies of {self._recipe.name} share state within a process, so each "
+                        f"needs its own. {error}"
+                    ) from error
                 if self._recipe.options.workers != "auto":
                     raise
                 self.n_workers = 0
@@ -101,6 +118,8 @@ class OutsideEnv(BatchedEnv):
         if not self.goals:  # which may still use the first copy
             self._local.close()
         self._local, self.n_workers = Copies(replace(self._recipe, rendering=True), self._plan), 0
+        if self._plan.shares_state:
+            self.max_batch = 1
 
     def render(self, index: int) -> np.ndarray:
         return self._local.render(index)
@@ -115,4 +134,6 @@ class OutsideEnv(BatchedEnv):
 
 
 def _auto_workers(plan: Plan) -> int:
+    if plan.shares_state:
+        return LONE_COPIES
     return min(usable_cores(), MAX_AUTO_WORKERS) if plan.step_seconds > SLOW_STEP_SECONDS else 0

@@ -1,299 +1,274 @@
-"""Learning what an environment is like by playing it, before any training starts."""
+"""Deciding from trial episodes how an environment is to be read, before any training starts."""
 
-import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from contextlib import closing, suppress
+from dataclasses import replace
 from statistics import median
+from typing import Any
 
 import numpy as np
 
-from marl.common.errors import UserError
-from marl.common.spec import EnvSpec, Step
-from marl.envs.outside.actions import random_actions
-from marl.envs.outside.copies import Copies, Copy, Plan, encode_state, is_per_agent, thumbnails
-from marl.envs.outside.generators import globals_touched
-from marl.envs.outside.goals import DictGoals, goal_reader
-from marl.envs.outside.observations import Image, as_array
-from marl.envs.outside.options import MAX_TIME_LIMIT, Options, package_versions
-from marl.envs.outside.source import Frame
-from marl.envs.outside.teams import refuse_opposed_rewards
-from marl.envs.outside.wins import resolve_win_key
+from marl.common.errors import RunError, UserError
+from marl.envs.outside.copies import Plan, encode_state
+from marl.envs.outside.figures import choose_figures
+from marl.envs.outside.goals import DictGoals
+from marl.envs.outside.independence import Replays, same, with_independent_copies
+from marl.envs.outside.observations import Image
+from marl.envs.outside.options import package_versions
+from marl.envs.outside.recipe import Recipe
+from marl.envs.outside.rivals import refuse_rivals
+from marl.envs.outside.teams import reward_note
+from marl.envs.outside.trials import ENDINGS_AT_LIMIT, Trials, no_limit
+from marl.envs.outside.wins import VERDICTS, resolve_win_key
 
-TRIAL_STEPS = 2000
-"""No trial episode is longer, so a longer time limit has to be declared."""
-ENOUGH_STEPS = 50
-TRIAL_EPISODES = 20
-
-
-@dataclass
-class Trials:
-    """What the trial episodes showed."""
-
-    lengths: list[int] = field(default_factory=list)
-    timeouts: list[int] = field(default_factory=list)
-    seconds: list[float] = field(default_factory=list)
-    rewards: list[np.ndarray] = field(default_factory=list)
-    info_keys: set[str] = field(default_factory=set)
-    latest_ending: int = 0
-    """The last step at which the environment itself ended an episode."""
-    per_agent: bool = False
-    uses_globals: bool = False
-    state: np.ndarray | None = None
-    no_state: str = ""
-    state_is_obs: bool = True
-    goal_steps: list[tuple[np.ndarray, np.ndarray, bool]] = field(default_factory=list)
-    goal_rewards: list[float] = field(default_factory=list)
-    """The agents' mean reward at each of `goal_steps`."""
+_FORMATS = {
+    "one_hot": "one-hots",
+    "array": "an array",
+    "tensor": "a tensor",
+    "plain": "a list",
+}
 
 
-class Prober(Copies):
-    """Copies that work out their own plan. It depends on the environment and options alone."""
+class Prober:
+    """Works out a `Plan`, which depends on the environment and its options alone."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.options = recipe, recipe.options
+        self.notes: list[str] = []
+        self.choices: dict[str, Any] = {"team": recipe.options.team or ("all",)}
 
     def probe(self) -> Plan:
-        with self.watched():
-            self.start(0, 0)
-        self._source, self._trials = self.copies[0].source, Trials()
-        self._notes = list(self._source.notes)
-        options, limit = self.recipe.options, self._declared_limit()
-        # One step of slack finds environments that end at `steps > limit`.
-        self.plan = Plan(self._trial_spec(options.time_limit or (limit or TRIAL_STEPS) + 1))
-        self._playing = True
-        self._play(limit)
-        self._playing, trials = False, self._trials
-        if trials.uses_globals:
-            self._notes.append(
-                "Warning: The environment uses a global random generator, so its own seed may "
-                "not determine an episode. marl seeds those generators at every step instead."
+        with closing(self._play()) as trials:
+            self.trials, self.plan, source = trials, trials.plan, trials.source
+            self.notes[:0] = source.notes
+            self.revised = set(source.revised)
+            self._plan_wins()
+            self._plan_rewards()
+            self._plan_limit()
+            self._plan_encoding()
+            with trials.watched():
+                self._plan_goals()
+            self._plan_state()
+            self._plan_generators()
+            win_key, modules = (
+                self.choices["win_key"],
+                [type(one).__module__ for one in source.layers()],
             )
-        if options.team is None and trials.per_agent:
-            refuse_opposed_rewards(self.layout.agents, np.array(trials.rewards))
-        horizon = max(limit, trials.latest_ending) if limit else self._observed_limit()
-        self._notes.append(f"Episodes last at most {horizon} steps.")
-        if horizon in trials.lengths and horizon not in trials.timeouts:
-            self._notes.append(
-                "Trial episodes that reached the limit were reported as terminated. "
-                "If they merely ran out of time, set env.limit_is_timeout=true."
+            plan = replace(
+                self.plan,
+                choices=self.choices,
+                figures=choose_figures(
+                    trials.number_keys, self.options.figures, win_key, self.notes
+                ),
+                step_seconds=median(trials.seconds),
+                versions=package_versions(source.kind, *modules),
+                revised=frozenset(self.revised),
             )
-        if trials.per_agent and len(self.layout.agents) > 1:
-            self._notes.append(f"The team's reward is the {options.team_reward} over its agents.")
-        elif options.team_reward == "sum" and len(self.layout.agents) > 1:
-            self._notes.append(
+        # Until an episode has ended, SMAC's reset launches another game.
+        replays = Replays(self.recipe, plan, trials.lengths, whole=source.kind == "smac-style")
+        plan = with_independent_copies(replays, self.notes)
+        if source.kind == "smac-style" and self.options.action_format == "auto":
+            plan = _revised_if_lists_differ(replays, plan)
+        return replace(plan, notes=tuple(self.notes))
+
+    def close(self) -> None:
+        """For a worker. No copy outlives `probe`."""
+
+    def _play(self) -> Trials:
+        """Play the trials, with another form of actions if `step` fails on the usual one."""
+        trials = Trials(self.recipe)
+        try:
+            return _played(trials)
+        except RunError:
+            if self.options.action_format != "auto" or trials.lengths or not trials.other_formats:
+                raise
+            for form in trials.other_formats:
+                options = self.options.model_copy(update={"action_format": form})
+                with suppress(RunError):
+                    played = _played(Trials(replace(self.recipe, options=options)))
+                    self.choices["action_format"] = form
+                    self.notes.append(f"step() is handed {_FORMATS[form]}, as it failed otherwise.")
+                    return played
+            raise
+
+    def _change_spec(self, **fields: Any) -> None:
+        self.plan = replace(self.plan, spec=replace(self.plan.spec, **fields))
+
+    def _plan_wins(self) -> None:
+        trials, options = self.trials, self.options
+        key = resolve_win_key(options.win_key, options.win_rule, trials.info_keys, self.notes)
+        self.choices["win_key"], self.verdicts = key, []
+        if key is not None:
+            reporters = trials.win_reporters(key)
+            with trials.watched():
+                flags = [episode.flags(reporters) for episode in trials.wins[key]]
+            own = key not in VERDICTS and any(len(one) > 1 for one in flags)
+            if options.win_rule == "all" and (own or any(len(set(one)) > 1 for one in flags)):
+                self.revised.add("wins")
+            self.verdicts = [one for one in flags if len(one) > 1 and key in VERDICTS]
+            self.plan = replace(self.plan, win_reporters=reporters)
+            self._change_spec(has_wins=True)
+
+    def _plan_rewards(self) -> None:
+        trials, rule, agents = self.trials, self.options.team_reward, self.trials.layout.agents
+        if self.options.team is None and not trials.source.is_cooperative:
+            refuse_rivals(agents, trials.payments, self.verdicts)
+        if rule == "none" and not trials.per_agent:
+            raise UserError(
+                f"env.team_reward=none needs a reward for each agent, but {self.recipe.name} "
+                "gives one number. Remove the option."
+            )
+        if trials.per_agent and len(agents) > 1:
+            self.notes.append(reward_note(rule))
+        elif rule == "sum" and len(agents) > 1:
+            self.notes.append(
                 "Warning: The team gets one reward, which env.team_reward=sum leaves as it is."
             )
-        self._refuse_idle_options()
-        self._note_encoding()
-        win_key = resolve_win_key(options.win_key, trials.info_keys, self._notes)
-        spec = replace(
-            self.plan.spec,
-            horizon=horizon,
-            has_wins=win_key is not None,
-            has_agent_rewards=trials.per_agent,
-        )
-        self.plan = Plan(spec, win_key=win_key, limit_is_observed=limit is None)
-        with self.watched():
-            self._plan_goals()
-        self._plan_state()
-        modules = [type(layer).__module__ for layer in self._source.layers()]
-        self.copies[0].goals = None
-        self.plan = replace(
-            self.plan,
-            step_seconds=median(trials.seconds),
-            notes=tuple(self._notes),
-            versions=package_versions(self._source.kind, *modules),
-        )
-        return self.plan
+        self._change_spec(has_agent_rewards=trials.per_agent, own_rewards=rule == "none")
 
-    def _declared_limit(self) -> int | None:
-        own, wanted = self._source.own_limit(), self.recipe.options.time_limit
-        if own and wanted and wanted > own:
-            raise UserError(
-                f"env.time_limit is {wanted}, but {self.recipe.name} ends after {own} steps. "
-                "Raise its own limit instead, such as env.max_cycles or env.max_episode_steps."
+    def _plan_limit(self) -> None:
+        trials, longest = self.trials, max(self.trials.lengths)
+        if trials.limit:
+            horizon = max([trials.limit, *(steps for steps, _ in trials.own_endings)])
+        elif longest in trials.timeouts or min(trials.lengths) == longest:
+            horizon = longest
+        else:
+            raise no_limit(self.recipe.name, "no trial episode ran into one")
+        self.notes.append(f"Episodes last at most {horizon} steps.")
+        self.plan = replace(self.plan, limit_is_observed=trials.limit is None)
+        self._change_spec(horizon=horizon)
+        if self.options.limit_is_timeout is not None:
+            return
+        # An ending that agents cannot see coming is no part of their task (Pardo et al., 2018).
+        reached = sum(length >= horizon for length in trials.lengths)
+        always = ENDINGS_AT_LIMIT <= reached == trials.own_endings.count((horizon, True))
+        self.choices["limit_is_timeout"] = hidden = always and not trials.shows_the_time(horizon)
+        if hidden:
+            self.notes.append(
+                "Episodes are reported as terminated at a limit that the observations do not "
+                "show, so that counts as a time-out. Otherwise set env.limit_is_timeout=false."
             )
-        return wanted or (own if own and own <= MAX_TIME_LIMIT else None)
 
-    def _trial_spec(self, horizon: int) -> EnvSpec:
-        layout = self.layout
-        n_agents, blank = len(layout.agents), np.zeros((1, layout.obs_dim), np.uint8)
-        per_agent = thumbnails(blank, layout.image).size if layout.image else layout.obs_dim
-        return EnvSpec(
-            n_agents=n_agents,
-            state_dim=n_agents * per_agent,
-            obs_dim=layout.obs_dim,
-            actions=layout.actions.spec,
-            horizon=horizon,
-            roles=layout.roles,
-            has_agent_rewards=True,
-            image=layout.image,
-            state_is_obs=not layout.image,
-        )
-
-    def _play(self, limit: int | None) -> None:
-        trials, rng = self._trials, np.random.default_rng(0)
-        self._goal_reader = goal_reader(self._source, self.layout, summed=False)
-        for seed in range(TRIAL_EPISODES):
-            step = self.reset(np.array([seed]))
-            self._look(step)
-            # Repeating one action seldom ends a task, so it is the likeliest to meet the limit.
-            stubborn = limit is None and seed % 2 == 1
-            length = 0
-            while length < TRIAL_STEPS and not (step.terminated[0] or step.truncated[0]):
-                draws = np.random.default_rng(seed) if stubborn else rng
-                actions = random_actions(self.plan.spec.actions, step.avail, draws)
-                started = time.perf_counter()
-                step = self.step(actions, np.ones(1, bool))
-                trials.seconds.append(time.perf_counter() - started)
-                length += 1
-                self._look(step)
-            ended = step.terminated[0] or step.truncated[0]
-            if not ended and limit is None:
-                raise no_limit(self.recipe.name, f"a trial episode passed {TRIAL_STEPS} steps")
-            trials.lengths.append(length)
-            trials.timeouts += [length] if step.truncated[0] else []
-            enough = TRIAL_STEPS // 4 if self._goal_reader else ENOUGH_STEPS
-            if sum(trials.lengths) >= enough and (limit or trials.timeouts.count(length) > 1):
-                return
-
-    def _end(self, copy: Copy, frame: Frame, row: int) -> None:
-        if self._playing and (frame.terminated or frame.truncated):
-            self._trials.latest_ending = max(self._trials.latest_ending, copy.steps)
-        super()._end(copy, frame, row)
-
-    def _show(self, copy: Copy, frame: Frame, row: int) -> None:
-        super()._show(copy, frame, row)
-        if self._playing:
-            self._trials.uses_globals |= globals_touched(copy.seed, copy.steps)
-
-    def _look(self, step: Step) -> None:
-        trials, copy = self._trials, self.copies[0]
-        assert isinstance(copy.frame, Frame) and step.agent_rewards is not None
-        trials.per_agent |= is_per_agent(copy.frame.rewards)
-        trials.rewards.append(step.agent_rewards[0].copy())
-        for info in copy.frame.infos:
-            trials.info_keys.update(map(str, info) if isinstance(info, Mapping) else ())
-        with self.watched():
-            if self.recipe.options.state != "observations" and not trials.no_state:
-                self._look_at_state(step)
-            if self._goal_reader and copy.steps:
-                achieved, goal = (v.copy() for v in self._goal_reader.read(step.obs[0]))
-                trials.goal_steps.append((achieved, goal, bool(step.terminated[0])))
-                trials.goal_rewards.append(float(step.agent_rewards[0].mean()))
-
-    def _look_at_state(self, step: Step) -> None:
-        trials = self._trials
-        if trials.state is None:
-            try:
-                state = np.array(self._source.state())  # a view may lock a pygame surface
-                trials.state = as_array(state, state.shape, "state")
-            except Exception as error:
-                absent = not callable(self._source.find("state")) or isinstance(
-                    error, NotImplementedError
-                )
-                trials.no_state = "there is no state()" if absent else f"state() gave {error!r:.90}"
-                return
-        state = as_array(self._source.state(), trials.state.shape, "state")
-        if trials.state_is_obs:
-            sizes = [encoder.size for encoder in self.layout.encoders]
-            rows = [obs[:size] for obs, size in zip(step.obs[0], sizes, strict=True)]
-            trials.state_is_obs = np.array_equal(np.concatenate(rows), state.ravel())
-
-    def _observed_limit(self) -> int:
-        longest = max(self._trials.lengths)
-        if longest in self._trials.timeouts or min(self._trials.lengths) == longest:
-            return longest
-        raise no_limit(self.recipe.name, "no trial episode ran into one")
-
-    def _refuse_idle_options(self) -> None:
-        options = self.recipe.options
-        resized = options.image_size != Options.model_fields["image_size"].default
-        if resized and not self.layout.image:
+    def _plan_encoding(self) -> None:
+        trials, layout, options = self.trials, self.trials.layout, self.options
+        if options.image_size and options.images != "grids" and not layout.image:
             raise UserError("Remove env.image_size: no agent observes just an image.")
-        if options.ends_on_success is not None and not isinstance(self._goal_reader, DictGoals):
+        if not trials.had_a_choice and "'binary'" in repr(self.plan.interface):
             raise UserError(
-                "env.ends_on_success is for observations with achieved_goal and desired_goal. "
-                "Remove it. With your own marl.Goals, set their attribute ends_on_success."
+                "The masks left no agent any choice. As in Gymnasium, a MultiBinary mask holds "
+                "0 or 1 to fix a switch, and 2 to leave it free."
             )
-
-    def _note_encoding(self) -> None:
-        layout = self.layout
+        masked = trials.always_masked and bool(layout.actions.spec.choices)
+        self.plan = replace(self.plan, interface=self.plan.interface | {"masked": masked})
         if len({encoder.size for encoder in layout.encoders}) > 1:
-            self._notes.append(f"Shorter observations are padded with zeros to {layout.obs_dim}.")
+            self.notes.append(f"Shorter observations are padded with zeros to {layout.obs_dim}.")
+        has_grids = trials.as_grids()
+        if not has_grids:  # the options change nothing, so they do not set runs apart
+            self.choices |= {"images": "auto", "image_size": None}
         if layout.image:
             encoder = layout.encoders[0]
             while not isinstance(encoder, Image):
                 (encoder,) = encoder.parts.values()
-            self._notes.append(
+            self.notes.append(
                 f"Observations of shape {encoder.shape} are kept as {layout.image} byte images."
             )
+        elif has_grids and options.images == "auto":
+            self.notes.append("Grids are read as features. If they are pictures: env.images=grids.")
 
     def _plan_goals(self) -> None:
-        if not self._goal_reader:
+        reader, steps = self.trials.goal_reader, self.trials.goal_steps
+        if isinstance(self.options.ends_on_success, bool) and not isinstance(reader, DictGoals):
+            raise UserError(
+                "env.ends_on_success is for observations with achieved_goal and desired_goal. "
+                "Remove it. With your own marl.Goals, set their attribute ends_on_success."
+            )
+        if not isinstance(reader, DictGoals):
+            self.choices["ends_on_success"] = None
+        if not reader:
             return
-        goals, steps = self._goal_reader.goals, self._trials.goal_steps
-        ends = goals.ends_on_success
-        if isinstance(goals, DictGoals):
+        if self.options.team_reward == "none":
+            self.notes.append("No hindsight replay: it recomputes only the team's reward.")
+            return
+        if isinstance(reader, DictGoals):
             try:
-                computed = [float(goals.reward(got[None], goal)[0]) for got, goal, _ in steps]
+                computed = [float(reader.reward(got[None], goal)[0]) for got, goal, _ in steps]
             except Exception as error:
-                self._notes.append(f"No hindsight replay: compute_reward gave {error!r:.90}.")
+                self.notes.append(f"No hindsight replay: compute_reward gave {error!r:.90}.")
                 return
-            for reward, paid in zip(computed, self._trials.goal_rewards, strict=True):
+            for reward, paid in zip(computed, self.trials.goal_rewards, strict=True):
                 if not np.isclose(reward, paid, rtol=1e-3, atol=1e-4):
-                    self._notes.append(
+                    self.notes.append(
                         f"No hindsight replay: compute_reward gave {reward:g} "
                         f"where step() gave {paid:g}."
                     )
                     return
-            ends = self._ends_on_success(goals)
-        spec = replace(self.plan.spec, goal_dim=len(steps[-1][1]))
-        self.plan = replace(self.plan, spec=spec, ends_on_success=ends)
+            self.choices["ends_on_success"] = ends = self._ends_on_success(reader)
+            self.plan = replace(self.plan, ends_on_success=ends)
+        self._change_spec(goal_dim=len(steps[-1][1]))
 
-    def _ends_on_success(self, goals: DictGoals) -> bool:
-        if self.recipe.options.ends_on_success is not None:
-            return self.recipe.options.ends_on_success
-        steps = self._trials.goal_steps
-        if callable(ask := self._source.find("compute_terminated")):
+    def _ends_on_success(self, goals: DictGoals) -> bool | None:
+        wanted, steps = self.options.ends_on_success, self.trials.goal_steps
+        if isinstance(wanted, bool):
+            return wanted
+        if callable(ask := self.trials.source.find("compute_terminated")):
             goal = goals.split(steps[-1][1])[0]
             return bool(np.all(ask(goal, goal, {})))
         endings = [ended for got, goal, ended in steps if goals.success(got[None], goal)[0]]
-        if not endings:
-            self._notes.append(
-                "Hindsight replay assumes that reaching the goal ends an episode. "
-                "If it does not, set env.ends_on_success=false."
-            )
-        return all(endings)
+        if endings or wanted:
+            return all(endings)
+        self.notes.append("No trial episode reached its goal, so --her needs env.ends_on_success.")
+        return None
 
     def _plan_state(self) -> None:
-        trials, wanted, spec = self._trials, self.recipe.options.state, self.plan.spec
-        if wanted == "own" and trials.state is None:
-            raise UserError(f"env.state is own, but {trials.no_state}.")
-        if spec.goal_dim and isinstance(self._goal_reader, DictGoals):
+        trials, wanted, spec = self.trials, self.options.state, self.plan.spec
+        state, no_state, is_image = trials.state, trials.no_state, False
+        if wanted == "own" and state is None:
+            raise UserError(f"env.state is own, but {no_state}.")
+        if spec.goal_dim and isinstance(trials.goal_reader, DictGoals):
             if wanted == "own":
                 raise UserError(
                     "Hindsight replay cannot find the goal in state(): unset env.state."
                 )
-            trials.state, trials.no_state = None, "hindsight replay must find the goal in it"
-        if trials.state is None:
+            state, no_state = None, "hindsight replay must find the goal in it"
+        if state is None:
             what = (
                 "small copies of the agents' images" if spec.image else "the agents' observations"
             )
-            if trials.no_state and spec.n_agents > 1:
-                self._notes.append(f"The state is {what}, concatenated: {trials.no_state}.")
+            if no_state and spec.n_agents > 1:
+                self.notes.append(f"The state is {what}, concatenated: {no_state}.")
         elif spec.image or spec.goal_dim or not trials.state_is_obs:
-            state = trials.state
-            is_image = (
-                state.dtype == np.uint8 and state.ndim in (2, 3) and min(state.shape[:2]) > 16
-            )
-            size = encode_state(state, is_image).size
+            is_image = trials.pictures.in_state(state)
+            size = encode_state(state, is_image, self.options.state_size).size
             if is_image:
-                self._notes.append(f"The state image {state.shape} is shrunk to {size} numbers.")
-            spec = replace(spec, state_dim=size, state_is_obs=False)
-            self.plan = replace(
-                self.plan, spec=spec, state_shape=state.shape, state_is_image=is_image
-            )
+                self.notes.append(
+                    f"The state image {state.shape} is shrunk to {size} numbers (env.state_size)."
+                )
+            self._change_spec(state_dim=size, state_is_obs=False)
+            self.plan = replace(self.plan, state_shape=state.shape, state_is_image=is_image)
+        if self.options.state_size and not (is_image or (spec.image and state is None)):
+            raise UserError("Remove env.state_size: the state is not made of pictures.")
+
+    def _plan_generators(self) -> None:
+        if self.trials.uses_globals:
+            self.notes.append("It uses a global random generator, which is seeded at every step.")
+        if strays := self.trials.stray_generators():
+            self.plan = replace(self.plan, stray_generators=strays)
+            names = ", ".join(strays[:3]) + ", ..." * (len(strays) > 3)
+            self.notes.append(f"reset() does not seed {names}, so that is done for each episode.")
 
 
-def no_limit(name: str, evidence: str) -> UserError:
-    return UserError(
-        f"{name} declares no time limit, and {evidence}. Give one with --set env.time_limit=STEPS."
-    )
+def _played(trials: Trials) -> Trials:
+    try:
+        trials.open()
+        trials.play()
+    except BaseException:
+        trials.close()
+        raise
+    return trials
+
+
+def _revised_if_lists_differ(replays: Replays, plan: Plan) -> Plan:
+    """Under the first revision, SMAC-style classes were handed a list."""
+    with suppress(UserError, RunError):  # then it has no results under that revision
+        if not same(replays.alone(), replays.alone(action_format="plain")):
+            return replace(plan, revised=plan.revised | {"actions"})
+    return plan

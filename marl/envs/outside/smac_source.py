@@ -7,8 +7,10 @@ import numpy as np
 from gymnasium import spaces
 
 from marl.common.errors import UserError
-from marl.envs.outside.options import Options, parameters
-from marl.envs.outside.source import Fault, Frame, Source, unpack
+from marl.envs.outside.layout import joined
+from marl.envs.outside.options import Options
+from marl.envs.outside.source import Frame, Source, five_values, unpack
+from marl.envs.outside.spaces import Fault, is_many
 from marl.envs.outside.teams import refuse_opponents
 
 GETTERS = ("get_obs", "get_state", "get_avail_actions")
@@ -16,14 +18,17 @@ GETTERS = ("get_obs", "get_state", "get_avail_actions")
 
 class SmacStyleSource(Source):
     kind = "smac-style"
+    other_formats = ("tensor", "plain")  # PyMARL's two runners hand over an array and a tensor
 
     def __init__(self, env: Any, options: Options) -> None:
-        super().__init__(env)
+        super().__init__(env, options)
         if options.team not in (None, ("all",)):
             raise UserError("A SMAC-style environment has one team, so env.team must stay unset.")
         refuse_opponents(options)
         self._limit = self.own_limit()
         self.agents = []
+        forms = {"auto": "array", "array": "array", "tensor": "tensor"}
+        self.form = forms.get(options.action_format, "list")
         self._seed: int | None = None
         self._steps = 0
 
@@ -40,12 +45,7 @@ class SmacStyleSource(Source):
         if seed == self._seed and not self._steps:
             # Until an episode has ended, SMAC's reset launches another game and shrinks rewards.
             return self._frame()
-        if "seed" in parameters(self.env.reset):
-            self.env.reset(seed=seed)
-        else:
-            if parameters(getattr(self.env, "seed", None)):  # SMAC's own `seed` is a getter
-                self.env.seed(seed)
-            self.env.reset()
+        self.seeded_reset(seed)
         self._seed, self._steps = seed, 0
         if not self.agents:
             self._measure()
@@ -55,28 +55,39 @@ class SmacStyleSource(Source):
         """Take the spaces from the first frame, since nothing has to declare them."""
         obs, masks = self.env.get_obs(), self.env.get_avail_actions()
         self.agents = [f"agent_{i}" for i in range(len(obs))]
-        self.observation_spaces = [spaces.Box(-np.inf, np.inf, np.shape(one)) for one in obs]
-        self.action_spaces = [spaces.Discrete(max(len(mask), 1)) for mask in masks]
+        self.everyone = self.places = list(range(len(obs)))
+        self._spaces: dict[str, list[Any]] = {
+            "observation": [spaces.Box(-np.inf, np.inf, np.shape(one)) for one in obs],
+            "action": [spaces.Discrete(max(len(mask), 1)) for mask in masks],
+        }
+        self._check_counts(obs, masks)
+
+    def space(self, kind: str, place: int) -> Any:
+        return self._spaces[kind][place]
 
     def step(self, actions: list[Any]) -> Frame:
         timeouts, restarts = self.find("timeouts"), self.find("force_restarts")
-        result = self.env.step(actions)
+        result = self.env.step(joined(self.form, self.everyone, actions))
         self._steps += 1
         if self.find("force_restarts") != restarts:
             raise Fault(
                 "the game crashed, which must not count as a defeat. Repeat the command to "
                 "continue, or use smac:MAP, which plays such episodes again"
             )
-        if isinstance(result, tuple) and len(result) == 5:  # EPyMARL's form
-            _, reward, terminated, truncated, info = result
+        if isinstance(result, tuple) and len(result) == 6:  # MAPPO's form
+            result = (result[0], *result[2:5])
+        if isinstance(result, tuple) and len(result) in (4, 5):  # EPyMARL's has five
+            _, reward, terminated, truncated, info = five_values(result)
         else:
             reward, terminated, info = unpack(result, "step", ("reward", "terminated", "info"))
             truncated = False
+        terminated, truncated = np.all(terminated), np.all(np.logical_or(terminated, truncated))
+        infos, info = (info, None) if is_many(info) else ((), info)
         if terminated and self._timed_out(info, timeouts):  # EPyMARL passes SMAC's one flag on
             terminated, truncated = False, True
         frame = self._frame()
-        frame.rewards, frame.infos = reward, (info,)
-        frame.terminated, frame.truncated = bool(terminated), bool(truncated)
+        frame.rewards, frame.infos, frame.info = reward, infos, info
+        frame.terminated, frame.truncated = bool(terminated), bool(truncated and not terminated)
         return frame
 
     def _timed_out(self, info: Any, timeouts_before: int | None) -> bool:
@@ -88,13 +99,16 @@ class SmacStyleSource(Source):
             return bool(self.find("timeouts") > timeouts_before)
         return self._steps == self._limit and not info.get("battle_won", True)
 
-    def _frame(self) -> Frame:
-        obs, masks = list(self.env.get_obs()), self.env.get_avail_actions()
+    def _check_counts(self, obs: Any, masks: Any) -> None:
         if not len(obs) == len(masks) == len(self.agents):
             raise Fault(
                 f"there are {len(obs)} observations and {len(masks)} action masks "
                 f"for {len(self.agents)} agents"
             )
+
+    def _frame(self) -> Frame:
+        obs, masks = list(self.env.get_obs()), self.env.get_avail_actions()
+        self._check_counts(obs, masks)
         for i, mask in enumerate(masks):
             if len(mask) > 1 and mask[0] and not any(mask[1:]) and not np.any(obs[i]):
                 obs[i] = None  # SMAC's sign of death

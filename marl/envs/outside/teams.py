@@ -1,16 +1,16 @@
 """Which agents learn, and how the others play."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from marl.common.errors import UserError, unknown
 from marl.common.plugins import load_object
-from marl.envs.outside.actions import controls_for
+from marl.envs.outside.actions import Control, control_for, describe_action
 from marl.envs.outside.options import CommonOptions
-from marl.envs.outside.source import MASK_KEY, Fault
+from marl.envs.outside.spaces import Fault
 
 _RIVALS = re.compile(r"adversar|opponent|enem[yi]|predator|evader|attacker|(^|_)(eve|red)$")
 
@@ -40,15 +40,6 @@ def choose_team(agents: Sequence[str], wanted: Sequence[str] | None) -> list[int
     return [i for i, agent in enumerate(agents) if {"all", agent, group_of(agent)} & set(wanted)]
 
 
-def refuse_opposed_rewards(agents: Sequence[str], rewards: np.ndarray) -> None:
-    """Demand a choice of team if rewards [T, N] show that one side's gain is another's loss."""
-    paid = rewards[rewards.any(axis=1)]
-    if len(agents) < 2 or not len(paid):
-        return
-    if (np.abs(paid.sum(axis=1)) <= 1e-6 * np.abs(paid).sum(axis=1)).all():
-        raise team_needed(agents, "The agents' rewards cancel out, so they are opponents")
-
-
 def team_needed(agents: Sequence[str], reason: str) -> UserError:
     groups = list(dict.fromkeys(map(group_of, agents)))
     names = groups if len(groups) > 1 else list(agents)
@@ -59,12 +50,10 @@ def team_needed(agents: Sequence[str], reason: str) -> UserError:
     )
 
 
-def mask_of(observation: Any, info: Any) -> Any:
-    """The mask in one agent's observation or info, or None."""
-    for holder in (observation, info):
-        if isinstance(holder, dict) and MASK_KEY in holder:
-            return holder[MASK_KEY]
-    return None
+def reward_note(team_reward: str) -> str:
+    if team_reward == "none":
+        return "Each agent learns from its own reward. The return is the mean over the agents."
+    return f"The team's reward is the {team_reward} over its agents."
 
 
 def refuse_opponents(options: CommonOptions) -> None:
@@ -74,19 +63,21 @@ def refuse_opponents(options: CommonOptions) -> None:
 
 
 class Opponents:
-    """Plays the agents that do not learn."""
+    """Plays the agents that do not learn. `space_of(agent)` is first asked when one acts."""
 
-    def __init__(self, spaces: dict[Any, Any], options: CommonOptions) -> None:
+    def __init__(
+        self, agents: Sequence[Any], space_of: Callable[[Any], Any], options: CommonOptions
+    ) -> None:
         self._style, self._script = options.opponents, None
         self._rng: np.random.Generator | None = None
+        self._space_of, self._controls = space_of, dict[Any, Control]()
+        self._one_hot = getattr(options, "action_format", None) == "one_hot"
         if self._style.startswith("py:"):
             self._script = load_object(self._style.removeprefix("py:"))
-        else:
-            self._controls = {name: controls_for(space, name) for name, space in spaces.items()}
         self.notes = []
-        if spaces:
+        if agents:
             self.notes = [
-                f"Not learning, and playing {self._style}: {', '.join(map(str, spaces))}."
+                f"Not learning, and playing {self._style}: {', '.join(map(str, agents))}."
             ]
         else:
             refuse_opponents(options)
@@ -95,10 +86,13 @@ class Opponents:
         if self._style == "random":
             self._rng = np.random.default_rng([seed, 1])
 
-    def act(self, agent: Any, observation: Any, info: Any = None) -> Any:
+    def act(self, agent: Any, observation: Any, mask: Any = None) -> Any:
         if self._script:
             return self._script(agent, observation)
+        if agent not in self._controls:
+            described = describe_action(self._space_of(agent), str(agent), self._one_hot)
+            self._controls[agent] = control_for(described)
         try:
-            return self._controls[agent].pick(self._rng, mask_of(observation, info))
+            return self._controls[agent].pick(self._rng, mask)
         except Fault as fault:
             raise Fault(str(fault), str(agent)) from None

@@ -19,9 +19,9 @@ from marl.common.errors import RunError, UserError, require, unknown
 from marl.common.plugins import is_file, load_object
 from marl.common.spec import EnvSpec, Step
 from marl.envs.base import BatchedEnv
-from marl.envs.outside.actions import TeamActions
+from marl.envs.outside.actions import TeamActions, describe_action
+from marl.envs.outside.figures import Tally, choose_figures, numbers_in
 from marl.envs.outside.generators import globals_preserved
-from marl.envs.outside.layout import empty_step, explain, find_non_finite
 from marl.envs.outside.options import (
     CommonOptions,
     cannot_build,
@@ -30,10 +30,16 @@ from marl.envs.outside.options import (
     split_options,
     unknown_option,
 )
-from marl.envs.outside.source import Fault
-from marl.envs.outside.teams import Opponents, choose_team, roles_of
+from marl.envs.outside.pool import REVISIONS
+from marl.envs.outside.rivals import Payments, refuse_rivals
+from marl.envs.outside.spaces import Data, Fault
+from marl.envs.outside.steps import empty_step, explain, find_non_finite
+from marl.envs.outside.teams import Opponents, choose_team, reward_note, roles_of
 from marl.envs.outside.wins import resolve_win_key
 from marl.envs.workers import users_traceback
+
+TRIAL_WORLDS = 32
+TRIAL_STEPS = 10
 
 
 class VmasOptions(CommonOptions):
@@ -72,17 +78,35 @@ class VmasEnv(BatchedEnv):
         self._team = choose_team(self._everyone, options.team)
         self._agents = [self._everyone[i] for i in self._team]
         spaces = dict(zip(self._everyone, self._world.action_space, strict=True))
-        self._actions = TeamActions(self._agents, [spaces.pop(agent) for agent in self._agents])
-        self._opponents = Opponents(spaces, options)
-        notes = [
-            *self._opponents.notes,
-            f"The team's reward is the {options.team_reward} over its agents.",
-        ]
+        acts = [describe_action(spaces.pop(agent), agent) for agent in self._agents]
+        self._actions = TeamActions(acts)
+        self._opponents = Opponents(list(spaces), spaces.get, options)
+        notes = [*self._opponents.notes, reward_note(options.team_reward)]
         with self._watched():
-            obs, _, _, _, infos = self._world.step(self._world.get_random_actions())
+            obs, infos = self._try_out()
         wanted = options.win_key
         wanted = "sparse_reward" if wanted == "auto" and task == "football" else wanted
-        self._win_key = resolve_win_key(wanted, set(infos[self._team[0]]), notes)
+        seen = {key for i in self._team for key in infos[i]}
+        self._win_key = resolve_win_key(wanted, options.win_rule, seen, notes)
+        # One step cannot show that flags always agree, as those of football's teammates do.
+        has_flags = task != "football" and self._flags(infos, TRIAL_WORLDS).shape[1] > 1
+        if has_flags and options.win_rule == "all":
+            self.revisions = {"wins": REVISIONS["wins"]}
+        keys = self._numbers([_columns(infos[i]) for i in self._team], 0)
+        self._figures = choose_figures(
+            dict.fromkeys(keys, True), options.figures, self._win_key, notes
+        )
+        agents = [
+            {
+                "name": name,
+                "key": name,
+                "place": i,
+                "observation": _described(obs[i]),
+                "action": act,
+            }
+            for name, i, act in zip(self._agents, self._team, acts, strict=True)
+        ]
+        self.interface = {"form": "dict" if spaces else "tensors", "agents": agents}
         self._sizes = [_flat(obs[i]).shape[1] for i in self._team]
         self.spec = EnvSpec(
             n_agents=len(self._team),
@@ -93,18 +117,36 @@ class VmasEnv(BatchedEnv):
             roles=roles_of(self._agents, self._sizes, self._actions.own.sum(axis=1).tolist()),
             has_wins=self._win_key is not None,
             has_agent_rewards=True,
+            own_rewards=options.team_reward == "none",
             state_is_obs=True,
         )
         self.notes = (*notes, "The state is the agents' observations, concatenated.")
-        self.options = recorded(options.model_copy(update={"win_key": self._win_key}), keywords)
+        chosen = {"win_key": self._win_key, "team": options.team or ("all",)}
+        self.options = recorded(options.model_copy(update=chosen), keywords)
         self.versions = package_versions("vmas")
 
+    def _try_out(self) -> tuple[list[Any], list[Any]]:
+        """Play until the agents have shown that they are a team. Return observations and infos."""
+        payments, playing = Payments(), np.ones(TRIAL_WORLDS, bool)
+        for _ in range(TRIAL_STEPS):
+            obs, rewards, *ends, infos = self._world.step(self._world.get_random_actions())
+            own = np.stack([rewards[i].numpy().ravel() for i in self._team], axis=1)
+            ended = (ends[0] | ends[1]).numpy()
+            for row in np.flatnonzero(playing).tolist():
+                payments.add(own[row], bool(ended[row]), episode=row)
+            playing &= ~ended
+            if self._options.team or not playing.any() or payments.show_a_team():
+                break
+        if self._options.team is None:
+            refuse_rivals(self._agents, payments)
+        return obs, infos
+
     def _first_world(self) -> Any:
-        """Build one copy, and refuse the keywords about which VMAS would only warn."""
+        """Build the trial worlds, and refuse the keywords about which VMAS would only warn."""
         with warnings.catch_warnings(record=True) as caught, globals_preserved():
             warnings.simplefilter("always")
             try:
-                world = self._build(1)
+                world = self._build(TRIAL_WORLDS)
             except Exception as error:
                 raise cannot_build(self._name, error) from error
         unused = " ".join(str(one.message) for one in caught if "not used" in str(one.message))
@@ -144,6 +186,8 @@ class VmasEnv(BatchedEnv):
         self._seed, self._steps = hash(tuple(np.asarray(seeds).tolist())) % 2**31, 0
         self._out = empty_step(self.spec, len(seeds))
         self._out.avail[:], self._out.alive[:] = self._actions.own, True
+        self._tally = Tally(self._figures, len(seeds))
+        self._out.stats = self._tally.stats
         self._opponents.reset(self._seed)
         with self._watched():
             # A new world, because scripted agents and reward shaping outlive VMAS's own reset.
@@ -168,10 +212,28 @@ class VmasEnv(BatchedEnv):
             out.terminated[active] = terminated.numpy()[active]
             out.truncated[active] = (truncated & ~terminated).numpy()[active]
             if out.won is not None:
-                signs = [infos[i].get(self._win_key, terminated * 0) for i in self._team]
-                out.won[active] = np.hstack([_flat(sign) for sign in signs])[active].max(1) > 0
+                flags = self._flags(infos, len(active))[active]
+                out.won[active] = flags.all(1) if self._options.win_rule == "all" else flags.any(1)
+            self._count(infos, active)
             self._show(obs, active)
         return out
+
+    def _flags(self, infos: list[Any], size: int) -> np.ndarray:
+        """bool [B, flags]: the win key of each learner that reports it."""
+        told = [infos[i][self._win_key] for i in self._team if self._win_key in infos[i]]
+        return np.hstack([_flat(one) for one in told] or [np.zeros((size, 1))]) > 0
+
+    def _count(self, infos: list[Any], active: np.ndarray) -> None:
+        if self._figures:
+            by_agent = [_columns(infos[i]) for i in self._team]
+            for row in np.flatnonzero(active).tolist():
+                self._tally.add(row, self._numbers(by_agent, row))
+                if self._out.terminated[row] or self._out.truncated[row]:
+                    self._tally.finish(row)
+
+    def _numbers(self, by_agent: list[dict[str, list[float]]], row: int) -> dict[str, float]:
+        infos = [{key: column[row] for key, column in one.items()} for one in by_agent]
+        return numbers_in(None, infos, self._agents)
 
     def _action(self, index: int, actions: np.ndarray, active: np.ndarray) -> torch.Tensor:
         """One agent's actions [B, ...] as VMAS takes them."""
@@ -233,6 +295,20 @@ def _keywords_of(scenario: type) -> list[str]:
         with suppress(TypeError, OSError):
             found += re.findall(r"kwargs\.(?:pop|get)\(\s*[\"'](\w+)", inspect.getsource(method))
     return found
+
+
+def _columns(info: Mapping[str, Any]) -> dict[str, list[float]]:
+    """The entries of an agent's info that hold one number for each world."""
+    tensors = {key: one for key, one in info.items() if isinstance(one, torch.Tensor) and one.ndim}
+    return {key: one.ravel().tolist() for key, one in tensors.items() if one.numel() == len(one)}
+
+
+def _described(value: Any) -> Data:
+    """What `_flat` does to the observation of a single world."""
+    if isinstance(value, Mapping):
+        parts = [{"key": key} | _described(value[key]) for key in sorted(value)]
+        return {"kind": "parts", "parts": parts}
+    return {"kind": "numbers", "shape": [1, *value.shape[1:]], "dtype": "float32", "scale": 1.0}
 
 
 def _flat(value: Any) -> np.ndarray:

@@ -15,9 +15,9 @@ from marl.common.errors import RunError, UserError
 from marl.common.settings import merged, validate
 from marl.common.spec import ActionSpec, EnvSpec, Step
 from marl.envs.base import BatchedEnv
-from marl.envs.outside.layout import empty_step, explain, find_non_finite
 from marl.envs.outside.options import recorded, split_options
-from marl.envs.starcraft.game import CannotImport, Crashed, Game, GameOptions, View
+from marl.envs.outside.steps import empty_step, explain, find_non_finite
+from marl.envs.starcraft.game import CannotStart, Crashed, Game, GameOptions, View
 from marl.envs.starcraft.installation import game_folder, game_problems, package_problem, report
 from marl.envs.workers import Worker, WorkerLost, usable_cores
 
@@ -82,7 +82,7 @@ class StarCraftEnv(BatchedEnv):
             try:
                 with closing(self._launch()) as worker:
                     return worker.call("describe")
-            except CannotImport as error:
+            except CannotStart as error:
                 problem = str(error)
             except RunError as error:
                 if problems:
@@ -90,7 +90,7 @@ class StarCraftEnv(BatchedEnv):
                 if not isinstance(error, Crashed | WorkerLost):
                     raise
                 self._fail(self._slots[0], error)
-        problems = [problem, *problems] if problem else problems
+        problems = list(dict.fromkeys([problem, *problems])) if problem else problems
         raise UserError(report(scenario.package, scenario.name, problems))
 
     def _launch(self) -> Worker:

@@ -15,7 +15,7 @@ from pydantic import Field, field_validator
 
 from marl.common.errors import RunError, UserError
 from marl.envs.outside.options import WorkerOptions, construct, package_versions
-from marl.envs.starcraft.installation import import_problem
+from marl.envs.starcraft.installation import binary_problem, import_problem
 from marl.envs.workers import START_SECONDS, pulse
 
 _CLASSES = {"smac": "StarCraft2Env", "smacv2": "StarCraftCapabilityEnvWrapper"}
@@ -45,8 +45,8 @@ class Crashed(RunError):
     """The game went down, or would not start."""
 
 
-class CannotImport(UserError):
-    """The upstream package is there, but broken."""
+class CannotStart(UserError):
+    """The upstream package or the game is there, but broken."""
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Game:
         try:
             self._class = getattr(import_module(f"{package}.env"), _CLASSES[package])
         except Exception as error:
-            raise CannotImport(import_problem(package, error)) from error
+            raise CannotStart(import_problem(package, error)) from error
         self._env: Any = None
         self._played_one = False
 
@@ -172,6 +172,10 @@ def _crashes_named() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        # pysc2 reports a failure of `exec` as its own "Failed to launch".
+        for cause in (error, error.__context__):
+            if isinstance(cause, OSError) and Path(str(cause.filename)).name.startswith("SC2"):
+                raise CannotStart(binary_problem(cause)) from error
         home = type(error).__module__.partition(".")[0]
         if home in ("pysc2", "websocket") or isinstance(error, ConnectionError | TimeoutError):
             raise Crashed(f"{type(error).__name__}: {error}") from error

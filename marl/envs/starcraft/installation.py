@@ -1,12 +1,18 @@
 """Finding out what is missing from a StarCraft II set-up, without importing any of it."""
 
+import errno
 import os
 import pkgutil
+import re
+import shlex
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 _PAGE = "https://github.com/oxwhirl/{}"
+_ON_MAC = "SC2.app/Contents/MacOS/SC2"
+_EXECUTE_INFO = "~/Library/Application Support/Blizzard/StarCraft II/ExecuteInfo.txt"
 
 
 def _install_command(package: str) -> str:
@@ -44,13 +50,35 @@ def import_problem(package: str, error: Exception) -> str:
 
 def game_folder() -> Path:
     """Where pysc2 looks for the game."""
-    usual = "/Applications/StarCraft II" if sys.platform == "darwin" else "~/StarCraftII"
-    return Path(os.path.expanduser(os.environ.get("SC2PATH") or usual))
+    if named := os.environ.get("SC2PATH"):
+        return Path(named).expanduser()
+    if sys.platform != "darwin":
+        return Path("~/StarCraftII").expanduser()
+    # The game notes where it last ran: FOLDER/Versions/BaseN/SC2.app/Contents/MacOS/SC2.
+    with suppress(OSError):
+        note = Path(_EXECUTE_INFO).expanduser().read_text(errors="replace")
+        if found := re.search(r"^\s*executable\s*=\s*(.+)(/[^/\n]+){6}$", note, re.MULTILINE):
+            return Path(found[1])
+    return Path("/Applications/StarCraft II")
+
+
+def binary_problem(error: OSError) -> str:
+    """Explain why the system would not start the game."""
+    binary = error.filename or "The game's binary"
+    if isinstance(error, PermissionError):
+        remedy = f"Run: chmod +x {shlex.quote(str(binary))}, and keep it off disks mounted noexec."
+    else:
+        remedy = "Install the build for this system; Linux's needs an x86-64 processor and glibc."
+    return f"{binary} cannot be executed ({error.strerror}). {remedy}"
 
 
 def game_problems(package: str, map_file: str) -> list[str]:
     """What is wrong with the game and the map, with the remedies."""
     folder, problems = game_folder(), []
+    binaries = [*folder.glob("Versions/Base*/SC2_x64"), *folder.glob(f"Versions/Base*/{_ON_MAC}")]
+    newest = max(binaries, key=lambda path: (len(str(path)), path), default=None)
+    if newest and not os.access(newest, os.X_OK):
+        problems.append(binary_problem(PermissionError(errno.EACCES, "Permission denied", newest)))
     if not any(folder.glob("Versions/Base*/SC2*")):
         problems.append(
             f"StarCraft II is not in {folder}. Install it (for Linux, from "

@@ -31,7 +31,11 @@ class RandomMap(Shows):
 
 @pytest.mark.parametrize(
     ("factory", "options"),
-    [(Walk, {"noise": "unseeded"}), (Walk, {"noise": "remembered"}), (RandomMap, {})],
+    [
+        (Walk, {"noise": "unseeded"}),
+        (Walk, {"noise": "remembered", "rebuild": False}),
+        (RandomMap, {}),
+    ],
 )
 def test_a_seed_that_does_not_determine_the_episode_is_a_warning(factory, options):
     report = check(factory, options)

@@ -46,9 +46,9 @@ def test_an_empty_mask_is_harmless_once_the_episode_is_over():
     assert last.avail.all()
 
 
-class OldStyle(Shows):
+class NoInfo(Shows):
     def step(self, action):
-        return 0, 0.0, False, {}
+        return 0, 0.0, False
 
 
 @pytest.mark.parametrize(
@@ -58,11 +58,11 @@ class OldStyle(Shows):
         (lambda: Walk, "not an environment"),
         (lambda size: Walk(), "'size'.*--set env.NAME=VALUE"),
         (lambda: 1 / 0, r"ZeroDivisionError.*test_own_environment.py, line \d+"),
-        (OldStyle, "must return .*terminated, truncated.*returned 4 values"),
+        (NoInfo, "must return .*terminated, truncated.*returned 3 values"),
         (lambda: Shows(spaces.Text(5)), "no fixed size"),
         (lambda: Shows(value=2), "outside its discrete space"),
         (lambda: Shows(actions=spaces.Box(-np.inf, np.inf)), "finite bounds"),
-        (lambda: Shows(actions=spaces.Dict(a=spaces.Discrete(2))), "not supported"),
+        (lambda: Shows(actions=spaces.Dict(a=spaces.Text(2))), "not supported"),
         (lambda: Walk(length=10**9), "no time limit.*env.time_limit"),
     ],
 )
@@ -104,9 +104,7 @@ def test_an_ending_at_the_limit_counts_as_reported_unless_the_user_says_otherwis
             return 0, 0.0, True, False, {}
 
     assert play(make_env(Ends, {"time_limit": 1}), [0])[1].terminated[0]
-    assert any("env.limit_is_timeout" in note for note in make_env(Ends, {"time_limit": 1}).notes)
     env = make_env(Ends, {"time_limit": 1, "limit_is_timeout": True})
-    assert not any("env.limit_is_timeout" in note for note in env.notes)
     last = play(env, [0])[1]
     assert last.truncated[0] and not last.terminated[0]
 
@@ -126,7 +124,7 @@ def test_the_win_key_is_a_recorded_choice_and_a_misspelt_one_is_refused():
     assert play(env, [0], action=2)[-1].won[0] and not play(env, [0], action=1)[-1].won[0]
     with pytest.raises(UserError, match="Did you mean 'scored'"):
         make_env(Walk, {"win_key": "score"})
-    assert "Warning" in make_env(Walk, {"win_key": "victory"}).notes[-2]
+    assert any("Warning" in note for note in make_env(Walk, {"win_key": "victory"}).notes)
 
 
 def test_a_keyword_that_shares_an_options_name_goes_through_kwargs():

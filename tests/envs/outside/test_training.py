@@ -61,7 +61,7 @@ def test_a_run_resumes_after_a_worker_died_and_equals_one_without_workers(tmp_pa
 
     class Flaky(Walk):
         def reset(self, seed=None, options=None):
-            self.fault = "exit" if broken.exists() and self.resets > 24 else None
+            self.fault = "exit" if broken.exists() and self.resets > 13 else None
             return super().reset(seed)
 
     common = {"steps": 200, "env_noise": "global", "checkpoint_seconds": 0}

@@ -72,3 +72,42 @@ def test_another_instance_between_steps_changes_nothing():
     assert_same(play(env, [1, 2]), alone)
     assert torch.equal(torch.get_rng_state(), before)
     assert (env.reset(np.array([3, 4])).obs != alone[0].obs).any()
+
+
+SCENARIO = """
+from vmas.simulator.core import Agent, World
+from vmas.simulator.scenario import BaseScenario
+
+class Scenario(BaseScenario):
+    def make_world(self, batch_dim, device, duel=False):
+        world, self.duel = World(batch_dim, device), duel
+        for name in ("a_0", "a_1"):
+            world.add_agent(Agent(name, collide=False))
+        return world
+
+    def reset_world_at(self, env_index=None):
+        pass
+
+    def observation(self, agent):
+        return agent.state.pos
+
+    def reward(self, agent):
+        first, second = self.world.agents
+        own = (first if self.duel else agent).state.vel[:, 0] > 0
+        return (~own if self.duel and agent is second else own).float()
+
+    def info(self, agent):
+        return {"is_success": agent.state.vel[:, 0] > 0, "pay": self.reward(agent)}
+"""
+
+
+def test_all_must_succeed_opponents_are_refused_and_infos_become_figures(tmp_path):
+    (tmp_path / "right.py").write_text(SCENARIO)
+    name, options = f"vmas:{tmp_path}/right.py", {"time_limit": 1}
+    last = play(make_env(name, options), list(range(64)))[1]
+    assert (last.won == (last.reward == 1)).all() and {0.5, 1} <= set(last.reward)
+    assert (last.stats["pay_sum"] == last.reward).all()
+    last = play(make_env(name, options | {"win_rule": "any"}), list(range(64)))[1]
+    assert (last.won == (last.reward > 0)).all()
+    with pytest.raises(UserError, match="compete for a fixed 1"):
+        make_env(name, options | {"duel": True})

@@ -80,6 +80,7 @@ def test_a_failing_worker_is_reported_and_ended(fault, error, message):
 
 def test_signals_meant_for_the_trainer_leave_workers_running():
     with make_env(Walk, {"workers": 1}) as env:
+        env.reset(np.array([0]))
         for number in (signal.SIGINT, signal.SIGTERM):
             env._workers[0].process.send_signal(number)
         assert env.reset(np.array([0])).alive.all()

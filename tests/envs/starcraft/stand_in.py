@@ -58,7 +58,10 @@ class StarCraft2Env:
             raise ValueError(f"Map {self.map_file} not found.")
         if not (_folder() / "Versions").exists():
             raise FileNotFoundError("Versions")
-        self._process = subprocess.Popen(["sleep", "600"])
+        try:
+            self._process = subprocess.Popen([_folder() / "Versions/Base75689/SC2_x64"])
+        except OSError:
+            raise ConnectionError("Failed to launch") from None
         version = SimpleNamespace(game_version="4.10.0.75689")
         self._controller = SimpleNamespace(ping=lambda: version)
         with open(_folder() / "launches", "a") as file:

@@ -14,6 +14,7 @@ from tests.envs.outside.playing import descendants, is_running, play, wait_until
 from tests.envs.starcraft.stand_in import LOSE, WIN
 
 V2 = "smacv2:terran_5_vs_5"
+BINARY = "Versions/Base75689/SC2_x64"
 ONE = {"workers": 1}
 
 
@@ -34,9 +35,10 @@ def game(tmp_path, monkeypatch):
     for name in ("smac", "smacv2"):
         write_package(tmp_path, name, "from tests.envs.starcraft.stand_in import *")
     maps = [f"Maps/SMAC_Maps/{name}.SC2Map" for name in ("3m", "MMM2", "32x32_flat")]
-    for file in (tmp_path / name for name in ["Versions/Base75689/SC2_x64", *maps]):
+    for file in (tmp_path / name for name in [BINARY, *maps]):
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.touch()
+        file.touch(0o755)
+    (tmp_path / BINARY).write_text("#!/bin/sh\nexec sleep 600\n")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("SC2PATH", str(tmp_path))
     before = descendants()
@@ -79,6 +81,8 @@ def test_everything_that_is_missing_is_listed_with_its_remedy(tmp_path, monkeypa
         (lambda game: write_package(game, "smac", "raise TypeError('Descriptors')"), "protobuf<3"),
         (lambda game: shutil.rmtree(game / "Versions"), "StarCraft II is not in.*SC2PATH"),
         (lambda game: shutil.rmtree(game / "Maps"), "3m.SC2Map is missing"),
+        (lambda game: (game / BINARY).chmod(0o644), r"cannot be executed.*chmod \+x"),
+        (lambda game: (game / BINARY).write_text("ELF"), "cannot be executed.*Exec format"),
     ],
 )
 def test_a_broken_set_up_is_diagnosed(game, damage, message):
@@ -86,6 +90,17 @@ def test_a_broken_set_up_is_diagnosed(game, damage, message):
     with pytest.raises(UserError, match=message) as caught:
         make_env("smac:3m")
     assert str(caught.value).count("\n  - ") == 1
+
+
+def test_on_macos_the_game_is_where_it_last_ran(tmp_path, monkeypatch):
+    monkeypatch.setattr(installation.sys, "platform", "darwin")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("SC2PATH", raising=False)
+    assert str(installation.game_folder()) == "/Applications/StarCraft II"
+    note = tmp_path / "Library/Application Support/Blizzard/StarCraft II/ExecuteInfo.txt"
+    note.parent.mkdir(parents=True)
+    note.write_text("executable = /Volumes/My SC2/Versions/Base1/SC2.app/Contents/MacOS/SC2\r\n\0")
+    assert str(installation.game_folder()) == "/Volumes/My SC2"
 
 
 @pytest.mark.parametrize("name", ["smac:MMM2", "smacv2:protoss_10_vs_11"])
