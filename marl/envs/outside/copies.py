@@ -3,6 +3,7 @@
 The same class runs in the main process and in workers, which is why their results agree.
 """
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,8 @@ from marl.envs.workers import pulse, users_traceback
 
 STATE_IMAGE_SIDE = 16
 THUMBNAIL_SIDE = 8
+_LATE_FIGURE = "No trial episode had info[%r]. To have it reported, set env.figures.%s=sum or last."
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Plan:
     win_reporters: frozenset[int] = frozenset()
     """The agents whose infos have held the win key."""
     figures: tuple[Figure, ...] = ()
+    known_keys: frozenset[str] | None = None
+    """The numbers in infos that the user has been told about."""
     limit_is_observed: bool = False
     """The horizon was seen rather than declared, so outlasting it is an error."""
     ends_on_success: bool | None = None
@@ -80,6 +85,7 @@ class Copies:
 
     def follow(self, plan: Plan) -> None:
         self.plan, self.layout = plan, Layout(plan.interface)
+        self._known_keys = plan.known_keys
         self.options = self.recipe.options.model_copy(update=plan.choices)
         self.summed = self.options.team_reward == "sum" and plan.spec.has_agent_rewards
 
@@ -126,10 +132,7 @@ class Copies:
                 self._end(copy, frame, row)
                 self._pay(frame.rewards, row)
                 self._show(copy, frame, row)
-                if self.plan.figures:
-                    self._tally.add(row, numbers_in(frame.info, frame.infos, self.layout.agents))
-                    if frame.terminated or frame.truncated:
-                        self._tally.finish(row)
+                self._count(frame, row)
             self._check_numbers()
         return out
 
@@ -196,6 +199,17 @@ class Copies:
             own = [_number(reward, agent) for reward, agent in zip(rewards, agents, strict=True)]
             out.agent_rewards[row] = own
             out.reward[row] = sum(own) if self.summed else sum(own) / len(own)
+
+    def _count(self, frame: Frame, row: int) -> None:
+        if frame.info or any(frame.infos):
+            numbers = numbers_in(frame.info, frame.infos, self.layout.agents)
+            self._tally.add(row, numbers)
+            if self._known_keys is not None and not self._known_keys.issuperset(numbers):
+                for key in sorted(numbers.keys() - self._known_keys)[:1]:
+                    _log.warning(_LATE_FIGURE, key, key)
+                self._known_keys = None  # once is enough
+        if frame.terminated or frame.truncated:
+            self._tally.finish(row)
 
     def _show(self, copy: Copy, frame: Frame, row: int) -> None:
         plan, out = self.plan, self._out

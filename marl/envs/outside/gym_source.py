@@ -51,14 +51,15 @@ class SingleSource(Source):
 
     def step(self, actions: list[Any]) -> Frame:
         result = five_values(self.env.step(actions[0]))
-        frame = self._frame(result[0], result[4])
+        frame = self._frame(result[0], result[4], bool(result[2] or result[3]))
         frame.rewards, frame.terminated, frame.truncated = result[1:4]
         return frame
 
-    def _frame(self, obs: Any, info: Any) -> Frame:
+    def _frame(self, obs: Any, info: Any, ended: bool = False) -> Frame:
         if obs is None:
             raise Fault("the observation is None", self.agents[0])
-        return Frame((obs,), (self.mask(0, obs, info, self.team_masks(None)),), info=info)
+        self.begin_frame(None, ended)
+        return Frame((obs,), (self.mask(0, obs, info),), info=info)
 
 
 class Index(int):
@@ -130,17 +131,18 @@ class TupleSource(Source):
         if self._state is not None and len(result) == 6:
             self._state, masks, result = result[1], result[5], (result[0], *result[2:5])
         obs, rewards, terminated, truncated, info = five_values(result)
-        frame = self._frame(obs, info, masks)
-        frame.rewards = self._learners(rewards, "rewards") if is_many(rewards) else rewards
+        dead = None
         if is_many(terminated) or is_many(truncated):
             dead, late = (self._flags(flags) for flags in (terminated, truncated))
             terminated, truncated = dead.all(), (dead | late).all()
-            if not terminated:
-                frame.obs = [None if out else o for o, out in zip(frame.obs, dead, strict=True)]
+        frame = self._frame(obs, info, masks, bool(terminated or truncated))
+        frame.rewards = self._learners(rewards, "rewards") if is_many(rewards) else rewards
+        if dead is not None and not terminated:
+            frame.obs = [None if out else o for o, out in zip(frame.obs, dead, strict=True)]
         frame.terminated, frame.truncated = bool(terminated), bool(truncated)
         return frame
 
-    def _frame(self, obs: Any, info: Any, masks: Any = None) -> Frame:
+    def _frame(self, obs: Any, info: Any, masks: Any = None, ended: bool = False) -> Frame:
         frame = Frame(self._learners(obs, "observations"))
         if is_many(info) and len(info):
             frame.infos, infos, info = self._learners(info, "infos"), info, None
@@ -149,11 +151,8 @@ class TupleSource(Source):
         if isinstance(info, Mapping) and info.get(MASK_KEY) is not None:
             self._learners(info[MASK_KEY], "action masks")
             infos = [{MASK_KEY: mask} for mask in info[MASK_KEY]]
-        shared = self.team_masks(info) if masks is None else masks
-        self._obs, self._masks = (
-            obs,
-            [self.mask(i, obs[i], infos[i], shared) for i in self.everyone],
-        )
+        self.begin_frame(info, ended, masks)
+        self._obs, self._masks = obs, [self.mask(i, obs[i], infos[i]) for i in self.everyone]
         frame.masks = [self._masks[i] for i in self.places]
         return frame
 

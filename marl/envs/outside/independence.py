@@ -3,6 +3,7 @@
 The same short episodes are played on new and on used copies, alone and side by side.
 """
 
+import zlib
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -73,7 +74,10 @@ class Replays:
                 pairs = zip(step.avail, rngs, strict=True)
                 actions = [random_actions(self.plan.spec.actions, *pair) for pair in pairs]
                 step = copies.step(np.array(actions), active)
-            arrays = step.obs, step.state, step.avail, step.reward, step.terminated, step.truncated
+            obs = step.obs
+            if self.plan.spec.image:
+                obs = np.array([zlib.crc32(pictures) for pictures in obs])
+            arrays = obs, step.state, step.avail, step.reward, step.terminated, step.truncated
             for row in np.flatnonzero(active):
                 episodes[row].append(np.concatenate([array[row].ravel() for array in arrays]))
             active = active & ~(step.terminated | step.truncated)

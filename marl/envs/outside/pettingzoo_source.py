@@ -136,7 +136,7 @@ class KeyedSource(Source):
         _expect_dictionary("info", infos)
         shared = {key: value for key, value in infos.items() if key not in self._known}
         shared |= shared.pop(COMMON, None) or shared.pop(ALL, None) or {}
-        self._shared_masks = self.team_masks(shared) if self._live else None
+        self.begin_frame(shared, ended=not self._live)
         obs = [self._obs[agent] if agent in shown else None for agent in self._team]
         masks = [self._mask_of(agent) if agent in shown else None for agent in self._team]
         own = [infos.get(agent) for agent in self._team]
@@ -144,7 +144,7 @@ class KeyedSource(Source):
 
     def _mask_of(self, agent: Any) -> Any:
         place, info = self._place_of[agent], self._infos.get(agent)
-        return self.mask(place, self._obs[agent], info, self._shared_masks)
+        return self.mask(place, self._obs[agent], info)
 
 
 class PettingZooSource(KeyedSource):

@@ -68,7 +68,8 @@ class Prober:
         plan = with_independent_copies(replays, self.notes)
         if source.kind == "smac-style" and self.options.action_format == "auto":
             plan = _revised_if_lists_differ(replays, plan)
-        return replace(plan, notes=tuple(self.notes))
+        known = frozenset([*trials.number_keys, *self.options.figures, str(win_key)])
+        return replace(plan, notes=tuple(self.notes), known_keys=known)
 
     def close(self) -> None:
         """For a worker. No copy outlives `probe`."""

@@ -127,28 +127,36 @@ class Source(ABC):
             return [(True, has_method), (True, False), *ways]
         return ways
 
-    def mask(self, place: int, observation: Any, info: Any, shared: Any) -> Any:
-        """An agent's mask: from its observation or info, or its share of `team_masks`."""
+    def begin_frame(self, info: Any, ended: bool = False, masks: Any = None) -> None:
+        """Before `mask`: give the team's info, and the team's masks if they came by themselves."""
+        self._team_masks, self._ended = mask_in(info) if masks is None else masks, ended
+
+    def mask(self, place: int, observation: Any, info: Any) -> Any:
+        """An agent's mask: from its observation or info, else the team's, else `action_masks`."""
         mask = mask_in(observation, info)
         if mask is not None:
             if not any(isinstance(one, dict) and MASK_KEY in one for one in (observation, info)):
                 self.revised.add("masks")
             return mask
-        if shared is None:
+        if self._team_masks is None and self._mask_member is None:
             return None
-        self.revised.add("masks")
-        if callable(shared):
-            return shared(self.everyone[place])
-        return shared if self.form == "single" else own_mask(shared, self.everyone[place], place)
+        try:
+            mask = self._share_of_masks(place)
+        except Exception:
+            if not self._ended:  # after the end, nobody else would ask for one
+                raise
+        if mask is not None:
+            self.revised.add("masks")
+        return mask
 
-    def team_masks(self, info: Any) -> Any:
-        """The masks in the team's info or from `action_masks`, which may take an agent."""
-        masks = mask_in(info)
-        if masks is None and self._mask_member:
-            masks = getattr(*self._mask_member)
-            if callable(masks) and not self._masks_take_agent:
-                masks = masks()
-        return masks
+    def _share_of_masks(self, place: int) -> Any:
+        key = self.everyone[place]
+        if self._team_masks is None and self._mask_member:
+            member = getattr(*self._mask_member)
+            if self._masks_take_agent:
+                return None if self.form == "single" else member(key)
+            self._team_masks = member() if callable(member) else member
+        return self._team_masks if self.form == "single" else own_mask(self._team_masks, key, place)
 
     @cached_property
     def _mask_member(self) -> tuple[Any, str] | None:

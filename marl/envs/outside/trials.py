@@ -31,7 +31,7 @@ ENOUGH_STEPS = 50
 STEPS_IN_DOUBT = 500
 ENDINGS_AT_LIMIT = 3
 """That many terminations at the limit, and no episode beyond it, make the limit their cause."""
-MAX_PICTURE_BYTES = 2**20  # for the team, at each step
+MAX_PICTURE_BYTES = 2**28  # of one episode
 _CLOCK_FRAMES = 8
 
 
@@ -101,9 +101,10 @@ class Trials(Copies):
     def _spec(self, layout: Layout, horizon: int) -> EnvSpec:
         options, n_agents, per_agent = self.recipe.options, len(layout.agents), layout.obs_dim
         if layout.image:
-            if n_agents * layout.obs_dim > MAX_PICTURE_BYTES and not options.image_size:
+            size = n_agents * layout.obs_dim * horizon
+            if size > MAX_PICTURE_BYTES and not options.image_size:
                 raise UserError(
-                    f"The team's pictures take {n_agents * layout.obs_dim / 1e6:.1f} MB a step. "
+                    f"The pictures of one episode may take {size / 1e6:,.0f} MB. "
                     "Shrink them with --set env.image_size=96, or keep them whole with "
                     f"env.image_size={max(layout.image[:2])}."
                 )

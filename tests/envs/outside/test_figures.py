@@ -48,6 +48,17 @@ def test_the_user_may_choose_one_summary_or_none():
         make_env(Reports, {"figures": {"efort": "sum"}})
 
 
+def test_a_figure_that_no_trial_showed_is_named_and_can_be_asked_for(caplog):
+    class Rare(Walk):
+        def go_wrong(self, obs, rewards, infos):
+            infos["left_0"]["crash"] = True
+
+    play(make_env(Rare), [100, 101])
+    assert caplog.text.count("env.figures.crash") == 1
+    env = make_env(Rare, {"figures": {"crash": "sum"}})
+    assert play(env, [1, 100])[-1].stats["crash"].tolist() == [0, 1]
+
+
 def test_the_microgrids_running_cost_is_what_its_rewards_add_up_to():
     played = marl.evaluate("random", named("microgrid.py:Microgrid"), episodes=3)
     assert played.stats["cost_eur_last"] == pytest.approx(-played.mean_return)

@@ -167,6 +167,13 @@ def test_a_teams_masks_may_come_from_a_member(member):
     assert env.reset(np.array([0])).avail.tolist() == [[[1, 0], [0, 1]]]
 
 
+def test_a_mask_is_asked_for_at_a_time_out_and_may_fail_there():
+    shelves = loaded("mask_method.py:Shelves")
+    assert play(make_env(shelves), [0])[-1].avail[0, 0].tolist() == [0, 1, 1]
+    ends = type("Ends", (shelves,), {"action_masks": lambda self: np.ones((6, 3))[self.steps]})
+    assert play(make_env(ends), [0])[-1].avail.all()
+
+
 def masked(space, mask):
     return type("Masked", (Shows,), {"action_masks": lambda self: mask})(actions=space)
 
