@@ -149,7 +149,7 @@ def test_a_picture_is_shrunk_only_on_request(monkeypatch):
     env = make_env(camera, {"side": 100})
     assert env.spec.image == (100, 100, 3)
     np.testing.assert_array_equal(env.reset(np.array([0])).obs[0, 0], camera(100).value.ravel())
-    monkeypatch.setattr(trials, "MAX_PICTURE_BYTES", 10_000)
+    monkeypatch.setattr(trials, "MAX_PICTURE_BYTES", 20_000)
     with pytest.raises(UserError, match=r"env.image_size=96.*env.image_size=100"):
         make_env(camera, {"side": 100})
     assert make_env(camera, {"side": 32, "images": "never"}).spec.image is None
