@@ -62,3 +62,10 @@ def test_a_team_that_had_learned_the_best_return_goes_on_earning_it(tmp_path):
     assert marl.evaluate(run, episodes=3).returns == [8, 8, 8]
     result = marl.train(config=run / "config.yaml", out=run, steps=6100, quiet=True)
     assert result.mean_return == 8
+
+
+@pytest.mark.parametrize("stored", [run for run in RUNS if run.name == "vdn_table"])
+def test_a_table_that_was_trained_as_a_picture_stays_one_when_its_command_is_repeated(run):
+    chosen = json.loads((run / "run.json").read_text())["changed"]
+    result = marl.train("py:cases.py:Table", "vdn", steps=41, out=run, settings=chosen, quiet=True)
+    assert result.steps > 40 and marl.load_policy(run).spec.image == (50, 50, 1)

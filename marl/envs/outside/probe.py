@@ -162,9 +162,6 @@ class Prober:
         self.plan = replace(self.plan, interface=self.plan.interface | {"masked": masked})
         if len({encoder.size for encoder in layout.encoders}) > 1:
             self.notes.append(f"Shorter observations are padded with zeros to {layout.obs_dim}.")
-        has_grids = trials.as_grids()
-        if not has_grids:  # the options change nothing, so they do not set runs apart
-            self.choices |= {"images": "auto", "image_size": None}
         if layout.image:
             encoder = layout.encoders[0]
             while not isinstance(encoder, Image):
@@ -172,7 +169,7 @@ class Prober:
             self.notes.append(
                 f"Observations of shape {encoder.shape} are kept as {layout.image} byte images."
             )
-        elif has_grids and options.images == "auto":
+        elif options.images == "auto" and trials.has_grids():
             self.notes.append("Grids are read as features. If they are pictures: env.images=grids.")
 
     def _plan_goals(self) -> None:
@@ -182,8 +179,6 @@ class Prober:
                 "env.ends_on_success is for observations with achieved_goal and desired_goal. "
                 "Remove it. With your own marl.Goals, set their attribute ends_on_success."
             )
-        if not isinstance(reader, DictGoals):
-            self.choices["ends_on_success"] = None
         if not reader:
             return
         if self.options.team_reward == "none":
@@ -202,8 +197,7 @@ class Prober:
                         f"where step() gave {paid:g}."
                     )
                     return
-            self.choices["ends_on_success"] = ends = self._ends_on_success(reader)
-            self.plan = replace(self.plan, ends_on_success=ends)
+            self.plan = replace(self.plan, ends_on_success=self._ends_on_success(reader))
         self._change_spec(goal_dim=len(steps[-1][1]))
 
     def _ends_on_success(self, goals: DictGoals) -> bool | None:

@@ -246,7 +246,7 @@ class Trials(Copies):
         pairs = self._generators.items()
         return tuple(path for path, one in pairs if state_of(one) != self._first_states[path])
 
-    def as_grids(self) -> bool:
+    def has_grids(self) -> bool:
         """Whether `env.images=grids` would find a picture among the observations or the state."""
         grids = replace(self.pictures, rule="grids")
         none = self.source.interface(self._first, replace(self.pictures, rule="never"))
