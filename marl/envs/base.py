@@ -54,6 +54,8 @@ class BatchedEnv(ABC):
     """Of the task's own rules or code. Results under different revisions are never pooled."""
     notes: tuple[str, ...] = ()
     """Choices made on the user's behalf, shown when a run starts."""
+    interface: dict[str, Any] | None = None
+    """For an outside task: the plain data from which `outside.layout.Layout` translates."""
     default_preset: str = "fast"
     max_batch: int | None = None
     """The most seeds that `reset` takes at once, where copies are expensive."""

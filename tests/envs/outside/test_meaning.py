@@ -99,7 +99,7 @@ def test_agents_may_keep_their_own_rewards_where_they_have_them(tmp_path):
     assert env.spec.own_rewards and step.agent_rewards.tolist() == [[1, 4]] and step.reward == 2.5
     with pytest.raises(UserError, match="gives one number"):
         make_env(Skirmish, {"team_reward": "none"})
-    with pytest.raises(UserError, match=r"qmix cannot .* separate rewards.*maddpg"):
+    with pytest.raises(UserError, match=r"qmix cannot .* separate rewards.*iql.*maddpg"):
         marl.train(Walk, "qmix", out=tmp_path, settings={"env.team_reward": None})
 
 
