@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import os
 import re
 import sys
 import traceback
@@ -15,8 +16,8 @@ from typing import Any, get_type_hints
 from marl.common.errors import UserError, unknown
 from marl.common.settings import Config
 
-RELOCATED: dict[str, str] = {}
-"""On a cluster's node: where the copy of each plug-in file lies, by the name that users gave."""
+CODE_COPY = "MARL_CODE_COPY"
+"""On a cluster's node, this variable names a folder with users' files under their full paths."""
 
 
 SEARCHED: list[str] = []
@@ -46,15 +47,18 @@ def is_file(source: str) -> bool:
     return source.endswith(".py") or "/" in source or "\\" in source
 
 
+def locate(source: str) -> Path:
+    """The file that `source` names, or the copy of it that was sent to this node."""
+    path = Path(os.path.realpath(os.path.expanduser(source)))
+    copy = Path(os.environ.get(CODE_COPY, path.anchor), *path.parts[1:])
+    return copy if os.path.isfile(copy) else path
+
+
 def load_object(reference: str) -> Any:
     """Return the object that `reference` names."""
     source, name = split_reference(reference)
     try:
-        module = (
-            _load_file(Path(RELOCATED.get(source, source)))
-            if is_file(source)
-            else _load_module(source)
-        )
+        module = _load_file(locate(source)) if is_file(source) else _load_module(source)
     except UserError:
         raise
     except Exception as error:
@@ -84,7 +88,6 @@ def _package_of(path: Path, source: bytes) -> str:
 
 
 def _load_file(path: Path) -> ModuleType:
-    path = path.expanduser().resolve()
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
     source = path.read_bytes()

@@ -24,7 +24,6 @@ from typing import IO, Any
 import cloudpickle
 
 from marl.common.errors import RunError, UserError
-from marl.common.plugins import RELOCATED
 
 START_SECONDS = 120.0
 """Allowed for imports and constructors, however short the timeout for a step is."""
@@ -200,9 +199,7 @@ def serve(connection_handle: int, stack_handle: int) -> None:
             payload, method, arguments = request
             try:
                 if payload:
-                    relocated, build = _unpickled(payload)
-                    RELOCATED.update(relocated)
-                    target = build()
+                    target = _unpickled(payload)()
                     pulse(0)
                 reply = ("result", getattr(target, method)(*arguments))
             except (UserError, RunError) as error:
@@ -222,7 +219,7 @@ def _pickled(build: Callable[[], Any]) -> bytes:
     for module in strays:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps((RELOCATED, build))
+        return cloudpickle.dumps(build)
     except Exception as error:
         raise _not_portable(error) from error
     finally:

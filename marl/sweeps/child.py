@@ -4,7 +4,6 @@ When its lifeline closes, the sweep is stopping or has died, and so the current 
 the process ends.
 """
 
-import json
 import multiprocessing
 import os
 import pickle
@@ -20,7 +19,6 @@ from pathlib import Path
 from typing import Any
 
 from marl.common.errors import RunError, UserError
-from marl.common.plugins import RELOCATED
 from marl.sweeps.cards import CONTEXT_BYTES, visible_cards
 from marl.sweeps.job import CUDA_BYTES, LOG, PROCESS_BYTES, WORKER_BYTES, Checked, Failure
 from marl.training.signals import WARNINGS
@@ -121,7 +119,6 @@ def start(lifeline: Connection, search_first: list[str], node_cwd: str | None) -
     """Prepare a new process, so that a run finds it as it would find `marl train`."""
     sys.path[:] = [*search_first, *map(os.path.abspath, sys.path)]
     if node_cwd:
-        RELOCATED.update(json.loads(os.environ["MARL_RELOCATED"]))
         os.chdir(node_cwd)
         if os.name == "posix":
             os.setsid()  # Ray kills a dead task's process group, before a run in it could save

@@ -2,7 +2,6 @@
 
 import dis
 import io
-import json
 import sys
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from marl.common.errors import UserError
+from marl.common.plugins import CODE_COPY
 from marl.common.user_code.files import own_files
 from marl.common.user_code.names import Name
 from marl.sweeps.worker import Worker, request
@@ -27,7 +27,6 @@ PACKAGE = "marl_shipment"
 class Shipment(NamedTuple):
     cwd: Path
     import_folders: list[Path]
-    named: dict[str, Path]
 
     def start_worker(self) -> Worker:
         """On a node: start a process that prefers the copies to whatever the node has."""
@@ -36,8 +35,7 @@ class Shipment(NamedTuple):
         copy = Path(spec.origin).resolve().parent
         cwd = self.cwd if self.cwd.is_dir() else copy / _inside(self.cwd)
         folders = [copy / _inside(folder) for folder in self.import_folders]
-        named = {source: str(copy / _inside(path)) for source, path in self.named.items()}
-        return Worker({"MARL_RELOCATED": json.dumps(named)}, folders, str(cwd))
+        return Worker({CODE_COPY: str(copy)}, folders, str(cwd))
 
 
 def pack(runs: Sequence[Mapping[str, Any]]) -> tuple[Shipment, bytes]:
@@ -57,8 +55,7 @@ def pack(runs: Sequence[Mapping[str, Any]]) -> tuple[Shipment, bytes]:
             content.writestr(f"{top}/{_inside(file)}", file.read_bytes())
     folders = dict.fromkeys(Path(entry).resolve() for entry in (*sys.path, str(cwd)))
     used = [folder for folder in folders if any(file.is_relative_to(folder) for file in files)]
-    named = {name.source: name.path for name in names if name.path in files and name.path}
-    return Shipment(cwd, used, named), archive.getvalue()
+    return Shipment(cwd, used), archive.getvalue()
 
 
 def _inside(path: Path) -> str:

@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 import marl
+from marl.sweeps import child
 from tests.sweeps.helpers import assert_same_run, record, wait_until, write_mixer
 
 pytestmark = pytest.mark.skipif(
@@ -78,8 +79,10 @@ def test_losing_a_node_mid_run_changes_no_curve(cluster, tmp_path, monkeypatch):
     grid = {"env": "game:rendezvous", "alg": "py:code/mixer.py:Sum", "seeds": 2, "steps": 4000}
     grid |= {"settings": {"eval_every": 500, "checkpoint_seconds": 0, "n_envs": 4}, "quiet": True}
     for seed in 0, 1:
-        alone = {key: value for key, value in grid.items() if key != "seeds"}
-        marl.train(**alone, seed=seed, out=f"alone/seed-{seed}")
+        run = (
+            {key: grid[key] for key in ("env", "alg", "steps")} | grid["settings"] | {"seed": seed}
+        )
+        marl.train(settings=run, out=child.check(run, tmp_path / "alone").out, quiet=True)
 
     marker = tmp_path / "stalled"
     with monkeypatch.context() as patch:
@@ -113,7 +116,7 @@ def test_losing_a_node_mid_run_changes_no_curve(cluster, tmp_path, monkeypatch):
     assert "Continuing from step 0" not in logs
     for folder in folders:
         assert record(folder)["status"] == "finished"
-        assert_same_run(folder, tmp_path / "alone" / folder.name)
+        assert_same_run(folder, tmp_path / "alone" / folder.relative_to(tmp_path / "ray"))
 
 
 def test_the_runs_of_a_killed_sweep_are_saved(cluster, tmp_path):

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from marl.common.plugins import RELOCATED, is_file
+from marl.common.plugins import is_file, locate
 
 
 class Name(NamedTuple):
@@ -29,7 +29,7 @@ class Name(NamedTuple):
             return None
         if self.family == "py" and not is_file(self.source):
             return None
-        return Path(os.path.realpath(os.path.expanduser(RELOCATED.get(self.source, self.source))))
+        return locate(self.source)
 
     @property
     def is_code(self) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from marl import RunError, UserError
-from marl.common.plugins import RELOCATED
+from marl.common.plugins import CODE_COPY
 from marl.envs import make_env, workers
 from marl.envs.outside import pool
 from tests.envs.outside.playing import assert_same, descendants, is_running, play, wait_until
@@ -118,8 +118,10 @@ def test_an_unguarded_script_runs_once_and_its_sigkill_leaves_no_orphan(tmp_path
 
 
 def test_a_worker_finds_plug_ins_where_a_cluster_put_them(tmp_path, monkeypatch):
-    (tmp_path / "copy.py").write_text("def act(agent, observation):\n    return 0\n")
-    monkeypatch.setitem(RELOCATED, "rival.py", str(tmp_path / "copy.py"))
+    copy = tmp_path.joinpath(*os.path.realpath("rival.py").split(os.sep))
+    copy.parent.mkdir(parents=True)
+    copy.write_text("def act(agent, observation):\n    return 0\n")
+    monkeypatch.setenv(CODE_COPY, str(tmp_path))
     with make_env(Walk, {"team": "left", "opponents": "py:rival.py:act", "workers": 1}) as env:
         assert len(play(env, [0])) == 7
 
