@@ -68,7 +68,7 @@ def engage(battle: Any, units: np.ndarray, unit: Any) -> bool:
     """Use the weapon on the unit's target for one loop. Return whether it stands to do so."""
     target = target_of(units, unit)
     if not can_target(unit, target):
-        unit.target, unit.winding, unit.recovery = NOBODY, 0, 0
+        unit.target, unit.winding = NOBODY, 0
         if unit.order == ATTACK:
             unit.order = IDLE
         return True
@@ -76,7 +76,7 @@ def engage(battle: Any, units: np.ndarray, unit: Any) -> bool:
         return within(unit, target, unit.range)
     if not within(unit, target, unit.range + (unit.slop if unit.winding else 0.0)):
         unit.winding = 0
-        return unit.recovery > 0
+        return False
     aimed = turn_towards(unit, target)
     if unit.style == HEALER:
         _heal(unit, target)
@@ -92,20 +92,20 @@ def work_turret(world: Any, battle: Any, units: np.ndarray, unit: Any) -> None:
     It takes its order's target if that is in range, else its last victim, else the nearest foe.
     """
     if unit.target != NOBODY and within(unit, target_of(units, unit), unit.range):
-        unit.tracked = unit.target
+        unit.victim = unit.target
     if unit.cooldown > 0:
         return
-    last = units[max(unit.tracked, 0)]
-    if unit.tracked == NOBODY or last.health <= 0 or not within(unit, last, unit.range):
-        unit.tracked, least = NOBODY, unit.range
+    last = units[max(unit.victim, 0)]
+    if unit.victim == NOBODY or last.health <= 0 or not within(unit, last, unit.range):
+        unit.victim, least = NOBODY, unit.range
         n = world.n_agents
         for j in range(0 if unit.side == ENEMY else n, n if unit.side == ENEMY else len(units)):
             if within(unit, units[j], least) and can_target(unit, units[j]):
-                unit.tracked, least = j, gap(unit, units[j])
-    if unit.tracked == NOBODY:
+                unit.victim, least = j, gap(unit, units[j])
+    if unit.victim == NOBODY:
         unit.winding = 0
     else:
-        _wind_up(battle, units, unit, unit.tracked)
+        _wind_up(battle, units, unit, unit.victim)
 
 
 @inlined
@@ -118,7 +118,7 @@ def _wind_up(battle: Any, units: np.ndarray, unit: Any, victim: int) -> None:
         period = unit.melee_period if melee else unit.period
         unit.winding, unit.recovery = 0, unit.backswing
         unit.cooldown += period + _JITTER_MIN + _JITTER_SPAN * uniform(battle)
-        unit.shot_target = victim
+        unit.shot_target = unit.victim = victim
         _fire(unit, target)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from marl.envs.battle import combat, enemy, movement, nearby, outcome
+from marl.envs.battle import combat, crowding, enemy, movement, nearby, outcome
 from marl.envs.battle.encode import take_snapshot
 from marl.envs.battle.orders import command_agents
 from marl.envs.battle.records import BEAM, ENEMY, IDLE, NOBODY, kernel, rule, share
@@ -27,27 +27,31 @@ def _run_loops(
         index.turns[count] = entry.turn
         count += (unit.health > 0) | (unit.shot_target != NOBODY)
     for _ in range(loops):
+        index.acted[0] = index.acted[1] = 0
         for turn in range(count):
             i = np.int64(index.turns[turn])
             unit = units[i]
             if unit.health > 0:
                 combat.recover(unit)
+                unit.from_x, unit.from_y = unit.x, unit.y
                 if unit.side == ENEMY:
                     enemy.think(world, index, battle, units, unit)
                 planted = unit.target != NOBODY and combat.engage(battle, units, unit)
+                planted |= unit.recovery > 0
                 if unit.style == BEAM:
                     combat.work_turret(world, battle, units, unit)
                 if planted != unit.planted:
                     unit.planted = planted
                     index.planted[unit.side] ^= unit.member
                 if planted or (unit.order == IDLE and unit.target == NOBODY):
-                    unit.pace = 0.0
-                    if unit.shoved and not planted:
-                        movement.settle(world, index, units, unit)
+                    movement.stand(index, unit)
                 else:
                     movement.walk(world, routes, index, units, unit)
+                index.acted[unit.side] |= unit.member
             if unit.shot_target != NOBODY:
                 combat.advance_shot(units, i)
+        if index.crowded[0] | index.crowded[1]:
+            crowding.separate(world, index, units)
         battle.loop += 1
 
 
@@ -94,7 +98,7 @@ def play(
         battle, started = battles[b], battles[b].loop > 0
         if started:
             command_agents(world, units[b], actions[b])
-            enemy.note_threats(world, units[b])
+            enemy.note_threats(world, battle, units[b])
         index = indexes[min(b, len(indexes) - 1)]
         nearby.rebuild(world, index, units[b])
         _run_loops(world, routes, index, battle, units[b], world.step_mul if started else 1)

@@ -21,10 +21,15 @@ INDEX = np.dtype(
     [
         ("before", "i8", (_ANY_BIN + 2, 2, 2)),  # by line, axis and side
         ("planted", "i8", 2),  # by side
+        ("crowded", "i8", 2),  # by side: those that may overlap another unit
+        ("swerving", "i8", 2),  # walkers that go round something, and so will not give way
+        ("walking", "i8", 2),  # those that took a stride in their last turn
+        ("acted", "i8", 2),  # those that have had their turn in this loop
         ("first", "u4", 2),  # the position in `units` of each side's bit 0
-        ("widest", "f8"),  # the largest radius among the living
+        ("widest", "f8", 2),  # by side, the largest radius among the living
         ("turns", "u1", 2 * MAX_TEAM),  # the units that can still do something, in order of acting
         ("cones", "f8", (2 * MAX_TEAM, 4)),  # working space for steering
+        ("row", "u1", 2 * MAX_TEAM),  # likewise
     ]
 )
 """Rebuilt for each step of each battle, so a thread needs only one."""
@@ -41,8 +46,9 @@ def rebuild(world: Any, index: Any, units: np.ndarray) -> None:
     before = index.before
     for line in range(_BINS + 1):
         before[line, 0, 0] = before[line, 0, 1] = before[line, 1, 0] = before[line, 1, 1] = 0
-    index.first[1], index.widest = world.n_agents, 0.0
-    index.planted[0] = index.planted[1] = 0
+    index.first[1], index.widest[0], index.widest[1] = world.n_agents, 0.0, 0.0
+    for side in range(2):
+        index.planted[side] = index.crowded[side] = index.swerving[side] = index.walking[side] = 0
     for i in range(len(units)):
         unit = units[i]
         if unit.health > 0:
@@ -52,7 +58,9 @@ def rebuild(world: Any, index: Any, units: np.ndarray) -> None:
             before[column + 1, 0, side] |= member
             before[row + 1, 1, side] |= member
             index.planted[side] |= member * unit.planted
-            index.widest = max(index.widest, unit.radius)
+            index.swerving[side] |= member * ((unit.detour != 0) | unit.oncoming)
+            index.walking[side] |= member * (unit.pace > 0)
+            index.widest[side] = max(index.widest[side], unit.radius)
     for line in range(_BINS):
         for axis in range(2):
             for side in range(2):
@@ -89,6 +97,22 @@ def inside(index: Any, side: int, west: float, east: float, south: float, north:
     before = index.before
     columns = before[_bin(east) + 1, 0, side] ^ before[_bin(west), 0, side]
     return columns & (before[_bin(north) + 1, 1, side] ^ before[_bin(south), 1, side])
+
+
+@inlined
+def beside(index: Any, side: int, unit: Any, margin: float) -> int:
+    """Likewise those whose edge is within `margin`, a stride at most, of a unit's."""
+    reach = margin + unit.radius + index.widest[side]
+    return inside(index, side, unit.x - reach, unit.x + reach, unit.y - reach, unit.y + reach)
+
+
+@inlined
+def around(index: Any, side: int, unit: Any, margin: float) -> int:
+    """The same for a margin that may extend far beyond the map."""
+    reach = margin + unit.radius + index.widest[side]
+    west, east = max(unit.x - reach, 0.0), min(unit.x + reach, float(MAP_SIZE))
+    south, north = max(unit.y - reach, 0.0), min(unit.y + reach, float(MAP_SIZE))
+    return inside(index, side, west, east, south, north)
 
 
 @inlined

@@ -23,6 +23,7 @@ _intrinsic: Any = extending.intrinsic
 
 LOOPS_PER_SECOND = 16
 OVERLAP = 0.0615  # units may overlap by this much: marines pack 0.6885 apart
+SCAN_PERIOD = 8
 MAX_KINDS = 16
 NOBODY = -1
 ALLY, ENEMY = 0, 1
@@ -43,11 +44,13 @@ UNIT = _record(
     # Body
     ("f8", "x y radius health shield energy"),
     ("f8", "facing_x facing_y"),
+    ("f8", "from_x from_y"),  # where it was before this loop
+    ("f8", "heading_x heading_y"),  # where it would walk if nothing were in its way
     ("f8", "pace"),  # the length of its last stride; zero while it stands
     ("u2", "kind side layer"),
     ("i2", "calm"),  # loops since the last damage
     ("?", "planted"),  # standing to attack, so that others must go round
-    ("?", "shoved"),  # pushed since it last looked for overlaps
+    ("?", "oncoming"),  # has just met a friend head-on
     ("i1", "detour"),  # the side on which it is passing an obstacle: 1 left, -1 right
     ("u2", "turn"),  # entry k names the unit that acts k-th in a loop
     # Its entry in the spatial index, which each step renews
@@ -56,12 +59,13 @@ UNIT = _record(
     # Orders
     ("i2", "order target action locked"),  # locked: the heuristic's target
     ("i2", "provoker help_wait"),  # who last hurt it or a neighbour; loops until it may call again
+    ("i2", "scan_phase"),  # the loop, of every SCAN_PERIOD, in which an enemy looks for targets
     ("f8", "goal_x goal_y"),
     ("i8", "threats"),  # an enemy's: the set of agents that it answers first
     # Weapon. A shot lands before the next is fired, so each unit carries its own.
     ("f8", "cooldown shot_x shot_y sweep_x sweep_y"),
     ("i2", "winding recovery shot_target shot_age"),
-    ("i2", "tracked"),  # whom a turret follows, whatever the unit's order
+    ("i2", "victim"),  # whom it last fired at, or its turret follows
     (
         ("i8", (4, 2)),
         "touched",
@@ -76,13 +80,19 @@ UNIT = _record(
     ("i2", "attributes bonus_against planes hits_planes"),  # bit sets
 )
 
-BATTLE = _record(("u8", "random"), ("f8", "max_reward"), ("i4", "steps loop"), ("?", "over"))
+BATTLE = _record(
+    ("u8", "random"),
+    ("f8", "max_reward"),
+    ("i8", "attackers"),  # the set of agents whose orders name an enemy
+    ("i4", "steps loop"),
+    ("?", "over"),
+)
 
 SNAPSHOT = _record(("f4", "x y health shield charge"), ("i2", "kind action"))
 """All that SMAC shows of a unit. `charge` is the cooldown, or a healer's energy."""
 
-PLACEMENT = _record(("f8", "x y"), ("i8", "kind"))
-"""A request to create a unit at, or as near as possible to, a point."""
+PLACEMENT = _record(("f8", "x y"), ("i4", "kind number"))
+"""A request to create a unit as near as possible to a point. Creation fills in its `number`."""
 
 WORLD = _record(
     ("i8", "n_agents n_enemies episode_limit step_mul script type_bits"),

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from marl.envs.battle.maps import MAP_SIZE
-from marl.envs.battle.records import ALLY, ENEMY, OVERLAP, cell, rule, uniform
+from marl.envs.battle.records import ALLY, ENEMY, NOBODY, OVERLAP, SCAN_PERIOD, cell, rule, uniform
 
-_PUSHES = 8
-_PUSH_JITTER = 0.05  # in replays, pushed units are not always created in the same cell
-_SEARCH = 48  # lattice steps in each direction: enough to cross the map
+_PUSHES = 2
+_PUSHABLE = 9  # only the point itself and its eight neighbours on the lattice are pushed clear
+_SEARCH = 96  # lattice steps in each direction: enough to cross the map
 
 
 def spiral() -> np.ndarray:
@@ -32,65 +32,82 @@ def create_units(
     offsets: np.ndarray,
 ) -> None:
     """Create the roster's units in order, then deal out the slots and the order of acting."""
+    start = 0
     for i in range(len(units)):
-        _place(world, roster, i, templates, offsets)
-        _make_room(world, battle, roster, i, templates)
+        request, after = roster[i], roster[min(i + 1, len(units) - 1)]
+        alike = request.x == after.x and request.y == after.y and request.kind == after.kind
+        taken = _place(world, battle, roster, i, templates, offsets, start)
+        request.number = i
+        start = taken if alike else 0  # what was too tight for one is too tight for the next
     _sort_agents(world, roster)
     _list_enemies(world, battle, roster)
+    phase = int(uniform(battle) * SCAN_PERIOD)
     for i in range(len(units)):
-        kind = roster[i].kind
-        units[i] = templates[kind if i < world.n_agents else np.int64(templates[kind].enemy_kind)]
+        side, kind = ALLY if i < world.n_agents else ENEMY, roster[i].kind
+        units[i] = templates[kind if side == ALLY else np.int32(templates[kind].enemy_kind)]
         unit = units[i]
-        unit.x, unit.y, unit.facing_y = roster[i].x, roster[i].y, -1.0
-        unit.side = ALLY if i < world.n_agents else ENEMY
-    for i in range(len(units)):
-        other = int(uniform(battle) * (i + 1))
-        units[i].turn = units[other].turn
+        unit.x, unit.y, unit.facing_y, unit.side = roster[i].x, roster[i].y, -1.0, side
+        unit.scan_phase = (phase + roster[i].number) % SCAN_PERIOD
+        first = side * world.n_agents  # the agents act first, and each side in a random order
+        other = first + int(uniform(battle) * (i + 1 - first))
+        unit.turn = units[other].turn
         units[other].turn = i
 
 
 @rule
 def _place(
-    world: Any, roster: np.ndarray, i: int, templates: np.ndarray, offsets: np.ndarray
-) -> None:
-    """Move request i to the first point of a lattice round it where its footprint fits."""
+    world: Any,
+    battle: Any,
+    roster: np.ndarray,
+    i: int,
+    templates: np.ndarray,
+    offsets: np.ndarray,
+    start: int,
+) -> int:
+    """Move request i to the first point with room, on a lattice as fine as the unit's radius.
+
+    Return the point's number in `offsets`, of which those before `start` are not tried.
+    """
     request, unit = roster[i], templates[roster[i].kind]
-    centre_x, centre_y, spacing = request.x, request.y, 2 * unit.footprint - OVERLAP
-    for k in range(len(offsets)):
-        x, y = centre_x + offsets[k, 0] * spacing, centre_y + offsets[k, 1] * spacing
-        if not (0 < x < MAP_SIZE and 0 < y < MAP_SIZE):
-            continue
-        if not world.pathable[unit.layer, cell(x), cell(y)]:
-            continue
-        request.x, request.y = x, y  # on a map too full for it, the last open point has to do
-        for j in range(i - 1, -1, -1):
-            other = templates[roster[j].kind]
-            room = unit.footprint + other.footprint - OVERLAP - 1e-3
-            dx, dy = x - roster[j].x, y - roster[j].y
-            if other.layer == unit.layer and dx * dx + dy * dy < room * room:
+    centre_x, centre_y = request.x, request.y
+    for k in range(start, len(offsets)):
+        x, y = centre_x + offsets[k, 0] * unit.radius, centre_y + offsets[k, 1] * unit.radius
+        for pushes in range(_PUSHES + 1):
+            on_map = 0 < x < MAP_SIZE and 0 < y < MAP_SIZE
+            if not (on_map and world.pathable[unit.layer, cell(x), cell(y)]):
                 break
-        else:
-            return
+            request.x, request.y = x, y  # on a map too full for it, the last open point has to do
+            j, buried = _in_the_way(battle, roster, i, templates, k < _PUSHABLE)
+            if j == NOBODY:
+                return k
+            if k >= _PUSHABLE or (buried and pushes == 0):
+                break
+            dx, dy = x - roster[j].x, y - roster[j].y
+            room = unit.radius + templates[roster[j].kind].radius - OVERLAP
+            stretch = room / math.sqrt(dx * dx + dy * dy + 1e-18)
+            x, y = roster[j].x + dx * stretch, roster[j].y + dy * stretch
+    return 0
 
 
 @rule
-def _make_room(world: Any, battle: Any, roster: np.ndarray, i: int, templates: np.ndarray) -> None:
-    """Push a unit that is wider than its footprint clear of those created before it."""
+def _in_the_way(
+    battle: Any, roster: np.ndarray, i: int, templates: np.ndarray, at_random: bool
+) -> tuple[int, bool]:
+    """One of the earlier units that request i overlaps, and whether its centre lies within any."""
     request, unit = roster[i], templates[roster[i].kind]
-    for _ in range(_PUSHES):
-        clear = True
-        for j in range(i):
-            other = templates[roster[j].kind]
-            dx, dy = request.x - roster[j].x, request.y - roster[j].y
-            squared, room = dx * dx + dy * dy, unit.radius + other.radius - OVERLAP
-            if other.layer == unit.layer and 0 < squared < (room - 1e-3) ** 2:
-                clear, stretch = False, room / math.sqrt(squared)
-                x = roster[j].x + dx * stretch + (uniform(battle) - 0.5) * _PUSH_JITTER
-                y = roster[j].y + dy * stretch + (uniform(battle) - 0.5) * _PUSH_JITTER
-                if world.pathable[unit.layer, cell(x), cell(y)]:
-                    request.x, request.y = x, y
-        if clear:
-            return
+    chosen, count, buried = NOBODY, 0, False
+    for j in range(i - 1, -1, -1):
+        other = templates[roster[j].kind]
+        squared = (request.x - roster[j].x) ** 2 + (request.y - roster[j].y) ** 2
+        room = unit.radius + other.radius - OVERLAP - 1e-3
+        if other.layer == unit.layer and squared < room * room:
+            if not at_random:
+                return j, False
+            count += 1
+            buried |= squared < (other.radius - 1e-3) ** 2
+            if uniform(battle) * count < 1:
+                chosen = j
+    return chosen, buried
 
 
 @rule
@@ -119,3 +136,4 @@ def _sort_agents(world: Any, roster: np.ndarray) -> None:
 @rule
 def _swap(a: Any, b: Any) -> None:
     a.x, a.y, a.kind, b.x, b.y, b.kind = b.x, b.y, b.kind, a.x, a.y, a.kind
+    a.number, b.number = b.number, a.number

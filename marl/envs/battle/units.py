@@ -22,7 +22,7 @@ shield is a new kind at the end, and the old one stays."""
 # Figures of the game's data (4.10, as units.json) that units.json does not list.
 _FOOTPRINT = {"stalker": 0.5, "colossus": 0.5625, "medivac": 0.75, "spine_crawler": 0.875}
 _USUAL_FOOTPRINT = 0.375  # the inner radius, which counts against walls and when a unit is created
-_BACKSWING = {"marine": 0.75, "marauder": 0.0}
+_BACKSWING = {"marine": 0.75, "marauder": 0.0, "colossus": 0.0}  # a turret holds nothing up
 _USUAL_BACKSWING = 0.5  # seconds for which a unit stands after a strike, unless ordered away
 # And those that it gives only in its notes.
 _TENTACLE_SPEED = 28.0  # a spine crawler's, which covers its range in a quarter of a second
@@ -50,7 +50,7 @@ def templates() -> np.ndarray:
         table["footprint"][kind] = _FOOTPRINT.get(name, _USUAL_FOOTPRINT)
         table["backswing"][kind] = _BACKSWING.get(name, _USUAL_BACKSWING) * LOOPS_PER_SECOND
     table["kind"] = np.arange(len(KINDS))
-    for field in ("target", "action", "locked", "provoker", "shot_target", "tracked"):
+    for field in ("target", "action", "locked", "provoker", "shot_target", "victim"):
         table[field] = NOBODY
     return table
 

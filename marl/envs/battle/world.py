@@ -124,7 +124,7 @@ def build_spec(scenario: BattleMap, world: np.void) -> EnvSpec:
 def fixed_roster(scenario: BattleMap) -> np.ndarray:
     """The PLACEMENT [U] of each unit of a map with fixed groups, in order of creation."""
     groups = scenario.allies + scenario.enemies
-    rows = [(*group.at, KINDS.index(group.unit)) for group in groups for _ in range(group.count)]
+    rows = [(*group.at, KINDS.index(group.unit), 0) for group in groups for _ in range(group.count)]
     return np.array(rows, PLACEMENT)
 
 

@@ -28,17 +28,32 @@ def test_3m_starts_as_recorded():
     assert min(orders.values()) > 430
 
 
-def test_wide_units_are_created_in_the_cells_that_replays_show():
-    allies = spawned("2s3z", 1)[0, :5]
-    cells = sorted((KINDS[u["kind"]], int(u["x"]), int(u["y"])) for u in allies)
-    stalkers = [("stalker", 8, 14), ("stalker", 9, 14)]
-    assert cells[0] in stalkers
-    assert cells[1:] == [
-        ("stalker", 9, 16),
-        ("zealot", 8, 16),
-        ("zealot", 9, 15),
-        ("zealot", 9, 16),
+def test_8m_starts_as_replayed():
+    near, far = 0.6885, 0.75
+    offsets = [(-far, far), (-near, 0), (0, -near), (0, 0), (0, near), (near, 0), (far, -far)]
+    agents = spawned("8m", 50)[:, :8]
+    assert np.allclose(np.stack([agents["x"] - 9, agents["y"] - 16], -1), [*offsets, (far, far)])
+
+
+def test_2s3z_starts_as_replayed():
+    agents = spawned("2s3z", 400)[:, :5]
+    points = np.stack([agents["x"] - 9, agents["y"] - 16], axis=-1)
+    fixed = [(0, -1.1885), (0, 0), (-0.752, 0.752), (0.752, 0.752)]
+    assert np.allclose(points[:, :4], fixed, atol=2e-3)
+    ways = [
+        np.isclose(points[:, 4], p, atol=2e-3).all(-1) for p in [(0.941, -0.495), (0.919, -0.655)]
     ]
+    assert (ways[0] ^ ways[1]).all()
+    assert ways[0].mean() == pytest.approx(0.5, abs=0.1)
+
+
+def test_an_attack_move_keeps_its_formation_as_recorded():
+    env = make_env("battle:3m")
+    env.reset(np.arange(1))
+    for _ in range(5):
+        env.step(np.full((1, 3), STOP), np.ones(1, bool))
+    points = sorted(env.units[0, 3:][["y", "x"]].tolist())
+    assert np.allclose(points, [(15.402, 17.234), (16.09, 17.234), (16.09, 17.923)], atol=0.005)
 
 
 @pytest.mark.parametrize(
@@ -86,10 +101,7 @@ def test_walkers_shove_idle_friends_but_go_round_attackers():
         assert walker["x"] > 11
 
 
-DITHERS = pytest.mark.xfail(strict=True, reason="a known limit, listed in docs/fidelity.md")
-
-
-@pytest.mark.parametrize("places", [[0], [0, 1], pytest.param([-1, 0, 1], marks=DITHERS)])
+@pytest.mark.parametrize("places", [[0], [0, 1], [-1, 0, 1], [-1, 0, 1, 2, 3, 4, 5, 6, 7, 8]])
 def test_a_zealot_goes_round_foes_in_a_row(places):
     wall = [("marine", 12, 16 + 0.7 * k) for k in places]
     scene = Scene([("zealot", 10, 16.2)], [*wall, ("marauder", 14, 16)]).disarm_enemies()
@@ -97,6 +109,46 @@ def test_a_zealot_goes_round_foes_in_a_row(places):
     scene.run(64, scene.attack(target))
     assert target["health"] < 125
     assert all(unit["x"] == 12 for unit in scene.enemies[:-1])
+
+
+@pytest.mark.parametrize("north", [1, -1])
+def test_a_back_row_marine_goes_round_the_nearer_end_of_the_front_row(north):
+    row = [("marine", 12, 16 + 0.7 * k * north) for k in range(-3, 2)]
+    scene = Scene([("marine", 11, 16 - 0.1 * north), *row], [("spine_crawler", 17.8, 16)])
+    scene.disarm_enemies().enemies[0]["armour"] = 100
+    scene.run(32, *[ATTACK] * 6)
+    assert scene.allies[0]["planted"]
+    assert (scene.allies[0]["y"] - 16) * north > 0.7
+
+
+def test_a_walker_turns_back_where_a_wall_closes_the_nearer_way():
+    wall = [("marine", 12, 2.4 + 0.7 * k) for k in range(5)]
+    scene = Scene([("zealot", 10, 3.1)], [*wall, ("marauder", 14, 3.1)]).disarm_enemies()
+    scene.run(90, scene.attack(scene.enemies[-1]))
+    assert scene.enemies[-1]["health"] < 125
+
+
+def test_friends_that_meet_head_on_pass_each_other():
+    scene = Scene([("marine", 9, 16), ("marine", 9.7, 16)], [("marine", 28, 28)])
+    scene.run(8, EAST, WEST)
+    assert scene.allies[0]["x"] > scene.allies[1]["x"]
+
+
+def test_a_fast_walker_does_not_hurry_a_slow_one():
+    scene = Scene([("stalker", 9, 16), ("zealot", 10.1, 16)], [("marine", 28, 28)])
+    scene.run(16, EAST, EAST)
+    assert scene.allies[1]["x"] == pytest.approx(10.1 + 2.25)
+
+
+def test_a_crowd_of_zerglings_does_not_sink_into_itself():
+    env, apart = make_env("battle:corridor"), []
+    for _, live in random_play(env, list(range(8)), limit=30):
+        for units in env.units[live, 6:]:
+            units = units[units["health"] > 0]
+            apart.extend(distance(units[:, None], units)[np.triu_indices(len(units), 1)])
+    close = np.array(apart)[np.array(apart) < 1]
+    assert len(close) > 3000
+    assert (close < 0.6).mean() < 0.03
 
 
 def test_zerglings_take_the_ramp_and_a_colossus_the_cliff():
@@ -125,13 +177,31 @@ def test_units_stay_on_open_ground_and_within_their_limits(name):
 
 
 def test_an_enemy_keeps_its_target_until_another_agent_targets_it():
-    scene = Scene([("marauder", 11, 16), ("marauder", 10, 18)], [("marauder", 15, 16)]).run(4)
+    scene = Scene([("marauder", 11, 16), ("marauder", 10, 18)], [("marauder", 15, 16)]).run(8)
     (near, far), enemy = scene.allies, scene.enemies[0]
     assert enemy["target"] == scene.slot(near)
-    scene.run(2, STOP, ATTACK)
+    scene.run(32, STOP, ATTACK)
     assert enemy["target"] == scene.slot(far)
     scene.run(8, STOP, STOP)
     assert enemy["target"] == scene.slot(far)
+
+
+def test_an_enemy_looks_round_twice_a_second():
+    waits = []
+    for seed in range(40):
+        scene = Scene([("marine", 10, 16)], [("marine", 15, 16)], seed)
+        while scene.enemies[0]["target"] < 0:
+            scene.run(1)
+        waits.append(scene.env.battles["loop"][0])
+    assert set(waits) == set(range(1, 9))
+
+
+def test_an_enemy_prefers_an_agent_that_fights_to_a_nearer_one_that_does_not():
+    enemies = [("marauder", 15, 16), ("marauder", 10, 23)]
+    scene = Scene([("marauder", 12, 16), ("marauder", 10, 17)], enemies).run(8)
+    assert scene.enemies[0]["target"] == scene.slot(scene.allies[0])
+    scene.run(8, STOP, scene.attack(scene.enemies[1]))
+    assert scene.enemies[0]["target"] == scene.slot(scene.allies[1])
 
 
 def test_a_medivac_always_counts_as_a_threat():

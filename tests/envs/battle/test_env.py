@@ -39,11 +39,11 @@ def test_an_episode_depends_only_on_its_seed_and_actions(name):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("2s3z", 2622234082),
-        ("MMM2", 1531921546),
-        ("corridor", 1314754739),
-        ("2c_vs_64zg", 866294951),
-        ("zerg_10_vs_10", 4239795759),
+        ("2s3z", 3565782703),
+        ("MMM2", 1992025132),
+        ("corridor", 3785783559),
+        ("2c_vs_64zg", 338142783),
+        ("zerg_10_vs_10", 1023069758),
     ],
 )
 def test_episodes_change_only_with_the_revision(name, expected):
