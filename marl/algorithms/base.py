@@ -103,7 +103,7 @@ class Algorithm(ABC):
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
     fine_tuning: ClassVar[Mapping[str, Any]] = {}
     """Replaces the preset's values when training starts from an existing policy."""
-    squash: ClassVar[Squash] = "tanh"
+    squash: Squash = "tanh"
     replay: Replay | None = None
     """Saved apart from `state_dict`, so that a checkpoint writes only the new episodes."""
     versions: Mapping[str, str] = MappingProxyType({})

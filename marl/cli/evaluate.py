@@ -35,4 +35,4 @@ def command(
         lines["crashed and replayed"] = str(result.discarded)
     print(f"{policy} on {describe_env(result.env)}, {episodes} episodes")
     for name, value in lines.items():
-        print(f"  {name:<22}{value}")
+        print(f"  {name:<21} {value}")

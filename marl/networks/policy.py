@@ -8,17 +8,19 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from marl.common.errors import UserError
+from marl.common.spec import ActionSpec
 from marl.data.batch import encode_actions, to_tensor
 from marl.networks.agent import AgentNetwork
 from marl.rl.choices import best_choices
 
-Squash = Literal["tanh", "clip"]
+Squash = Literal["tanh", "clip", "choose"]
 
 
 class Policy(nn.Module):
     """Greedy actions from each agent's own observations, without trainer or mixer.
 
-    Continuous actions are the network's first A outputs, brought into [-1, 1] by `squash`.
+    Continuous actions are the network's first A outputs, brought into [-1, 1] by `squash`. With
+    "choose", the outputs for choices are logits, of which the best available become one-hots.
     """
 
     def __init__(self, network: AgentNetwork, squash: Squash = "tanh") -> None:
@@ -39,6 +41,11 @@ class Policy(nn.Module):
         values = outputs[..., : self.spec.n_actions]
         if not self.spec.actions.n_continuous:
             return best_choices(values, avail, self.spec.actions)
+        if self.squash == "choose":
+            choices = ActionSpec(self.spec.actions.choices)
+            n = choices.width
+            picks = encode_actions(best_choices(values[..., :n], avail[..., :n], choices), choices)
+            return torch.cat([picks, values[..., n:].tanh() * avail[..., n:]], dim=-1)
         return (values.tanh() if self.squash == "tanh" else values.clamp(-1, 1)) * avail
 
     def forward(self, obs: Tensor, avail: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

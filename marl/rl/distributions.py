@@ -77,3 +77,44 @@ class ClippedGaussian(nn.Module):
     def keep_in_range(self) -> None:
         """Call after a gradient step. A clamp in `forward` would leave no gradient to return by."""
         self.log_std.clamp_(*map(math.log, STD_RANGE))
+
+
+class Hybrid(nn.Module):
+    """Independent `Choices` and `ClippedGaussian` numbers, for parameterised actions.
+
+    An action [..., A] is the choices as one-hots, and then the numbers.
+    """
+
+    def __init__(self, spec: ActionSpec, std: float) -> None:
+        super().__init__()
+        self.choices = Choices(ActionSpec(spec.choices))
+        self.numbers = ClippedGaussian(ActionSpec(n_continuous=spec.n_continuous), std)
+        self.widths = [sum(spec.choices), spec.n_continuous]
+
+    def sample(
+        self, outputs: Tensor, avail: Tensor, rng: np.random.Generator | None = None
+    ) -> Tensor:
+        (logits, means), (options, used) = (x.split(self.widths, -1) for x in (outputs, avail))
+        picks = encode_actions(self.choices.sample(logits, options, rng), self.choices.spec)
+        return torch.cat([picks, self.numbers.sample(means, used, rng)], dim=-1)
+
+    def forward(self, outputs: Tensor, avail: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-probability [...] of `actions`, and the entropy [...]."""
+        (logits, means), (options, used), (scores, numbers) = (
+            x.split(self.widths, -1) for x in (outputs, avail, actions)
+        )
+        picked = self.choices(logits, options, best_choices(scores, options, self.choices.spec))
+        drawn = self.numbers(means, used, numbers)
+        return picked[0] + drawn[0], picked[1] + drawn[1]
+
+    def keep_in_range(self) -> None:
+        self.numbers.keep_in_range()
+
+
+Distribution = Choices | ClippedGaussian | Hybrid
+
+
+def distribution_for(spec: ActionSpec, std: float) -> Distribution:
+    if not spec.n_continuous:
+        return Choices(spec)
+    return Hybrid(spec, std) if spec.choices else ClippedGaussian(spec, std)

@@ -34,6 +34,7 @@ def untrained(spec, squash="tanh", **network):
         ),
         ("sport:tennis", {"recurrent": False}),
         ("sport:half_field", {"squash": "clip", "standardise": True}),
+        ("sport:half_field", {"squash": "choose"}),
     ],
 )
 def test_onnxruntime_plays_whole_episodes_with_the_same_actions(tmp_path, name, network):

@@ -23,7 +23,7 @@ from marl.networks.actors import Choose
 from marl.networks.agent import AgentNetwork, sharing_unrolls
 from marl.networks.config import NetworkConfig
 from marl.networks.policy import Policy
-from marl.rl.distributions import STD_RANGE, Choices, ClippedGaussian
+from marl.rl.distributions import STD_RANGE, Choices, Distribution, distribution_for
 from marl.rl.losses import clipped_surrogate, gae, value_errors
 from marl.rl.optimiser import Optimiser, gradients_for
 
@@ -86,13 +86,15 @@ class PPO(Algorithm):
 
     config: PPOConfig
     presets = PRESETS
-    action_kinds = ("discrete", "multi_discrete", "continuous")
+    action_kinds = ("discrete", "multi_discrete", "continuous", "parameterised")
     fine_tuning = FINE_TUNING
     capturable = True
 
     def __init__(self, config: PPOConfig, task: Task, device: torch.device) -> None:
+        if task.spec.actions.kind == "parameterised":
+            self.squash = "choose"
         super().__init__(config, task, device)
-        self.distribution: Choices | ClippedGaussian = self.online["distribution"]
+        self.distribution: Distribution = self.online["distribution"]
         self.critic: Critic = self.online["critic"]
         self.scale = ReturnScale().to(device)
         self.actor_optimiser, self.critic_optimiser = (
@@ -105,11 +107,7 @@ class PPO(Algorithm):
     def build_networks(self) -> dict[str, nn.Module]:
         config, actions = self.config, self.spec.actions
         agents = initialised(self.build_agents(), POLICY_GAIN)
-        distribution = (
-            ClippedGaussian(actions, config.initial_std)
-            if actions.n_continuous
-            else Choices(actions)
-        )
+        distribution = distribution_for(actions, config.initial_std)
         critic = Critic(config.critic_network(), self.spec, config.critic_input)
         initialised(critic.network, 1.0)
         return {"agents": agents, "distribution": distribution, "critic": critic}
@@ -176,7 +174,7 @@ class PPO(Algorithm):
         figures = {COLUMNS.get(name, f"loss_{name}"): loss for name, loss in losses.items()}
         for (name, (optimiser, lr)), own in zip(moving.items(), gradients, strict=True):
             figures[name] = optimiser.apply(own, self.scheduled(lr))
-        if isinstance(self.distribution, ClippedGaussian):
+        if not isinstance(self.distribution, Choices):
             self.distribution.keep_in_range()
         return figures
 
