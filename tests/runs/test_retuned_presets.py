@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
-import yaml
 
 import marl
 from marl.algorithms import ALGORITHMS, find_recipe
 from marl.algorithms.q_learning import recipes
+from marl.common.files import read_yaml
 from marl.common.settings import merged
 from marl.envs import make_env
 from marl.envs.games import tabular
@@ -110,7 +110,7 @@ def test_the_same_sweep_finds_its_runs_finished_and_extends_them(tmp_path):
     marl.sweep(**GAME, **sweep, steps=200, quiet=True)
     assert sorted(tmp_path.glob("*/*/seed-*")) == sorted(folders)
     for folder in folders:
-        settings = yaml.safe_load((folder / "config.yaml").read_text())
+        settings = read_yaml(folder / "config.yaml")
         assert (settings["steps"], settings["n_envs"], settings["mixer"]["embed"]) == (200, 10, 4)
 
 

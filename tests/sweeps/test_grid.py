@@ -110,8 +110,9 @@ def test_aliases_count_once_and_rivals_for_a_folder_are_refused(tmp_path):
 
 
 def test_a_run_that_stopped_at_its_target_is_finished_until_the_target_moves(tmp_path):
-    run = {"env": "game:two_step", "alg": "vdn", "steps": 500, "stop_at_return": -1}
-    marl.train(settings=run, out=child.check(run, tmp_path).out, quiet=True)
+    run = {"env": "game:two_step", "alg": "vdn", "steps": 5000, "stop_at_return": -1}
+    run |= {"eval_every": 100}
+    assert marl.train(settings=run, out=child.check(run, tmp_path).out, quiet=True).steps < 5000
     assert child.check(run, tmp_path).finished
     assert not child.check(run | {"stop_at_return": 100}, tmp_path).finished
 
