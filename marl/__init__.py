@@ -21,6 +21,24 @@ _HOMES = {
     "Goals": "marl.common.spec",
     "MixerContext": "marl.networks.mixers.base",
     "check_mixer": "marl.networks.mixers.check",
+    "Agent": "marl.networks.agents.base",
+    "AgentInputs": "marl.networks.agents.base",
+    "EntityGroup": "marl.common.spec",
+    "check_agent": "marl.networks.agents.check",
+    "Algorithm": "marl.algorithms.base",
+    "AlgorithmConfig": "marl.algorithms.base",
+    "OffPolicy": "marl.algorithms.off_policy",
+    "OffPolicyConfig": "marl.algorithms.off_policy",
+    "QLearner": "marl.algorithms.q_learning.core",
+    "QConfig": "marl.algorithms.q_learning.core",
+    "PPO": "marl.algorithms.ppo.core",
+    "PPOConfig": "marl.algorithms.ppo.core",
+    "MADDPG": "marl.algorithms.actor_critic.maddpg",
+    "MADDPGConfig": "marl.algorithms.actor_critic.maddpg",
+    "Batch": "marl.data.batch",
+    "check_algorithm": "marl.runs.checks",
+    "Callback": "marl.training.callbacks",
+    "RunView": "marl.training.callbacks",
     "UserError": "marl.common.errors",
     "RunError": "marl.common.errors",
 }
@@ -29,6 +47,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "rl":
+        return import_module("marl.rl")
     if name not in _HOMES:
         raise AttributeError(f"module 'marl' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -1,9 +1,10 @@
-"""Algorithms by name. Each entry is the module that holds a `Recipe` of that name."""
+"""Algorithms by name. Each entry is the module that holds a `Recipe` or class of that name."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from marl.common.errors import unknown
+from marl.common.user_code.classes import load_class
 
 if TYPE_CHECKING:
     from marl.algorithms.recipe import Recipe
@@ -36,9 +37,13 @@ def canonical_name(name: str) -> str:
     return ALIASES.get(name, name)
 
 
-def find_recipe(name: str) -> "Recipe":
-    """Return the built-in algorithm, or for `py:FILE:CLASS` the one with that mixer."""
+def find_recipe(name: str, mixer: str | None = None) -> "Recipe":
+    """Return a shipped algorithm, or for `py:FILE:CLASS` the user's. `mixer` is `mixer.name`."""
     name = canonical_name(name)
     if name.startswith("py:"):
-        return import_module("marl.algorithms.q_learning.plugin").recipe(name.removeprefix("py:"))
-    return getattr(import_module(ALGORITHMS[name]), name)
+        found = load_class(name)
+    else:
+        found = getattr(import_module(ALGORITHMS[name]), name)
+        if not isinstance(found, type):
+            return found
+    return import_module("marl.algorithms.plugin").recipe(found, mixer)

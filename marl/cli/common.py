@@ -14,6 +14,10 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A setting, or env.KEY=VALUE. Repeatable."),
 ]
+AgentOption = Annotated[
+    str | None,
+    typer.Option(metavar="py:FILE:CLASS", help="Your agent's class. [default: the one it names]"),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object and no more.")]
 
 

@@ -5,7 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from marl.cli.common import JsonOption, SetOption, parse_env_options, print_json, stdout_reserved
+from marl.cli.common import (
+    AgentOption,
+    JsonOption,
+    SetOption,
+    parse_env_options,
+    print_json,
+    stdout_reserved,
+)
 
 
 def command(
@@ -16,6 +23,7 @@ def command(
     assignments: SetOption = None,
     episodes: Annotated[int, Option(help="How many to play.")] = 100,
     seed: Annotated[int, Option(help="Determines the episodes.")] = 0,
+    agent: AgentOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Play a policy greedily on fresh episodes."""
@@ -24,7 +32,7 @@ def command(
         from marl.envs import describe_env
         from marl.tools.evaluate import evaluate
 
-        result = evaluate(policy, env, settings=settings, episodes=episodes, seed=seed)
+        result = evaluate(policy, env, settings=settings, episodes=episodes, seed=seed, agent=agent)
     if as_json:
         print_json(asdict(result))
         return

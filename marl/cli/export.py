@@ -5,16 +5,19 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from marl.cli.common import AgentOption
+
 
 def command(
     policy: Annotated[str, Argument(help="A run folder, a policy file or a PyMARL agent.th.")],
     out: Annotated[Path, Option(help="The model to write.")] = Path("policy.onnx"),
     env: Annotated[str | None, Option(help="The task, which an agent.th does not record.")] = None,
+    agent: AgentOption = None,
 ) -> None:
     """Write a policy as ONNX, with explicit memory and mask inputs."""
     from marl.tools.export import export
 
-    exported = export(policy, out.expanduser(), env)
+    exported = export(policy, out.expanduser(), env, agent)
     spec = exported.spec
 
     def shape(*sizes: int) -> str:

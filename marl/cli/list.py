@@ -29,4 +29,4 @@ def command() -> None:
         label = ", ".join([name, *(alias for alias, target in ALIASES.items() if target == name)])
         print(f"  {label:<20}{recipe.summary}")
         print(f"  {'':<22}{', '.join(recipe.action_kinds)}; presets: {', '.join(recipe.presets)}")
-    print(f"  {'py:FILE:CLASS':<20}Q-learning with your own mixer")
+    print(f"  {'py:FILE:CLASS':<20}Your own algorithm or mixer")

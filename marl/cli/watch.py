@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from marl.cli.common import SetOption, parse_env_options
+from marl.cli.common import AgentOption, SetOption, parse_env_options
 from marl.common.errors import UserError
 
 
@@ -21,6 +21,7 @@ def command(
     episodes: Annotated[int, Option(help="How many to record.")] = 1,
     seed: Annotated[int, Option(help="Determines the episodes.")] = 0,
     fps: Annotated[float, Option(help="Frames a second, up to 50.")] = 10,
+    agent: AgentOption = None,
 ) -> None:
     """Record episodes as a GIF, or replay recorded ones exactly."""
     settings = {"env": parse_env_options(assignments)}
@@ -34,7 +35,7 @@ def command(
     if replaying:
         played = replay(Path(policy).expanduser(), out, fps, env, settings["env"])
     else:
-        played = record(policy, out, env, settings, episodes, seed, fps)
+        played = record(policy, out, env, settings, episodes, seed, fps, agent)
     for number, episode in enumerate(played, start=1):
         print(f"Episode {number}: {len(episode.rewards)} steps, {outcome(episode)}")
     print(f"Replayed exactly. Wrote {out}" if replaying else f"Wrote {out}, {trajectory_path(out)}")

@@ -151,6 +151,7 @@ def _success_was_assumed(settings: Tree, file: Stored) -> None:
 _TO_FORMAT_2: list[Change] = [
     # Settings
     Added("settings", "agent", None, beside="hidden"),
+    Added("settings", "callbacks", {}, beside="n_envs"),
     Added("settings", "static", False, beside="n_envs"),
     Added("settings", "cuda_graphs", True, beside="n_envs"),
     Added("settings", "simulate_on", "device", beside="n_envs"),
@@ -167,9 +168,13 @@ _TO_FORMAT_2: list[Change] = [
     Added("spec", "own_rewards", False),
     # Checkpoints and replay
     Rewritten("state", _learner_state),
+    Added("state", "stopped_within", 0),
+    Added("state", "callbacks", []),
     Rewritten("checkpoint", _state_revisions),
     # Records, policies and trajectories
     Rewritten("record", _record_revisions),
+    Added("record", "stopped_by_callback", False),
+    Added("record", "centralised_execution", False),
     Rewritten("policy", _state_revisions),
     Rewritten("policy", _policy_weights),
 ]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from marl.common.spec import EnvSpec
 from marl.data.batch import Batch
-from marl.networks.agents import agent_config, find_agent
+from marl.networks.agents import build_agent, find_agent
 from marl.networks.agents.base import Agent, AgentInputs
 from marl.networks.agents.standard import StandardAgent
 from marl.networks.config import NetworkConfig
@@ -52,8 +52,7 @@ class AgentNetwork(nn.Module):
             self.agent = StandardAgent(self.config, spec, self.n_outputs)
         else:
             agent = agent or find_agent(config.agent["name"])
-            settings = agent_config(agent, config.agent)
-            self.agent = agent(*[] if settings is None else [settings], spec, self.n_outputs)
+            self.agent = build_agent(agent, config.agent, spec, self.n_outputs)
         self.memory_dim = self.agent.memory_dim
         scaled = config.standardise and not spec.image
         self.scaling = Standardiser("obs", spec.obs_dim, spec.entities) if scaled else None

@@ -1,5 +1,6 @@
 """A trained team on its own."""
 
+from importlib import import_module
 from typing import Literal
 
 import numpy as np
@@ -8,9 +9,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from marl.common.errors import UserError
-from marl.common.spec import ActionSpec
+from marl.common.spec import ActionSpec, EnvSpec
 from marl.data.batch import encode_actions, to_tensor
 from marl.networks.agent import AgentNetwork
+from marl.networks.transfer import transferred
 from marl.rl.choices import best_choices
 
 Squash = Literal["tanh", "clip", "choose"]
@@ -35,6 +37,19 @@ class Policy(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.network.anchor.device
+
+    def for_task(self, env: str | EnvSpec) -> "Policy":
+        """The same weights, rebuilt for a task with other numbers of agents and entities."""
+        if isinstance(env, str):
+            with import_module("marl.envs").make_env(env) as made:  # only to learn its sizes
+                return self.for_task(made.spec)
+        try:
+            policy = Policy(transferred(self.network, env), self.squash)
+        except UserError as error:
+            raise UserError(
+                f"The policy cannot play this task: {str(error).rstrip('.')}."
+            ) from None
+        return policy.requires_grad_(False).eval()
 
     def greedy(self, outputs: Tensor, avail: Tensor) -> Tensor:
         """Turn the network's outputs [..., N, K] into actions."""

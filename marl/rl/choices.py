@@ -11,10 +11,10 @@ def masked(values: Tensor, avail: Tensor) -> Tensor:
     return values.where(avail, -torch.inf)
 
 
-def best_choices(values: Tensor, avail: Tensor, spec: ActionSpec) -> Tensor:
+def best_choices(values: Tensor, avail: Tensor, spec: ActionSpec | None = None) -> Tensor:
     """Return the available choices of highest value: [..., A] to [..., *spec.shape]."""
     values = masked(values, avail)
-    if spec.kind == "discrete":
+    if spec is None or spec.kind == "discrete":
         return values.argmax(dim=-1)
     return torch.stack([head.argmax(dim=-1) for head in values.split(spec.choices, -1)], dim=-1)
 

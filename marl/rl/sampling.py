@@ -18,8 +18,14 @@ def gumbel_like(values: Tensor) -> Tensor:
     return -torch.rand_like(values).clamp_(min=tiny).log_().neg_().log_()
 
 
-def log_softmax(logits: Tensor, avail: Tensor, spec: ActionSpec) -> Tensor:
+def sample(logits: Tensor, avail: Tensor, spec: ActionSpec | None = None) -> Tensor:
+    """Draw available actions from the softmax. Here and below, `spec` is for several choices."""
+    return best_choices(logits + gumbel_like(logits), avail, spec)
+
+
+def log_softmax(logits: Tensor, avail: Tensor, spec: ActionSpec | None = None) -> Tensor:
     """Log-probabilities [..., A] within each choice; -inf where unavailable."""
+    spec = spec or ActionSpec((logits.shape[-1],))
     heads = [head.log_softmax(dim=-1) for head in masked(logits, avail).split(spec.choices, -1)]
     return heads[0] if len(heads) == 1 else torch.cat(heads, dim=-1)
 
@@ -30,12 +36,13 @@ def entropy(log_probs: Tensor, avail: Tensor) -> Tensor:
 
 
 def gumbel_softmax(
-    logits: Tensor, avail: Tensor, spec: ActionSpec, temperature: float = 1.0
+    logits: Tensor, avail: Tensor, spec: ActionSpec | None = None, temperature: float = 1.0
 ) -> Tensor:
     """Draw one-hots [..., A] from the softmax, with the relaxed draw's gradient.
 
     This is the straight-through Gumbel-softmax (Jang et al., 2017).
     """
+    spec = spec or ActionSpec((logits.shape[-1],))
     noisy = logits + gumbel_like(logits)
     soft = log_softmax(noisy / temperature, avail, spec).exp()
     return encode_actions(best_choices(noisy.detach(), avail, spec), spec) + (soft - soft.detach())

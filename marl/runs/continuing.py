@@ -20,7 +20,7 @@ from marl.runs.request import Request, Settings, dumped, plain, validated
 from marl.store.folder import RunFolder
 from marl.training.run_config import ADJUSTABLE
 
-BUDGETS = frozenset({"steps", "confirm_episodes"})
+BUDGETS = frozenset({"steps", "confirm_episodes", "static"})
 """The adjustable settings that presets choose, and that a run therefore keeps unless told."""
 
 
@@ -51,14 +51,18 @@ def kept_values(folder: RunFolder, request: Request) -> dict[str, Any]:
         return {key: values[key] for key in (*BUDGETS, "schedule_steps")}
     if str(stored.get("preset")) in request.recipe.presets:
         values["preset"] = stored["preset"]
-    chosen = {"seed", *changed} - {"schedule_steps"}
+    # An agent's name is never taken from the folder, since it would be run.
+    agent = "agent.name" if "agent" in request.values else "agent"
+    chosen = {"seed", agent, *changed} - {"schedule_steps"}
+    values = {key: value for key, value in values.items() if key != "agent" or value}
     return _without(values, chosen | (ADJUSTABLE - BUDGETS))
 
 
 def differences(stored: Settings, plan: Plan) -> dict[str, tuple[Any, Any]]:
     """Return the stored and the planned value of each setting that sets the two runs apart."""
     old, new = (masked_settings(flattened(each)) for each in (stored, plan.settings()))
-    keys = [key for key in old | new if key not in {"format", *ADJUSTABLE, *plan.refitted}]
+    free = {"format", *ADJUSTABLE, *plan.refitted}
+    keys = [key for key in old | new if free.isdisjoint((key, key.partition(".")[0]))]
     pairs = {key: (old.get(key, _NOT_SET), new.get(key, _NOT_SET)) for key in keys}
     return {key: pair for key, pair in pairs.items() if not same_name(*pair)}
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -105,11 +106,11 @@ def _hide_host_state(algorithm: Algorithm) -> None:
     """Make a step fail if it reads any, which a brief trial might not notice otherwise."""
     run_step, attributes = algorithm.run_step, vars(algorithm)
 
-    def blind(*arguments: Any) -> Any:
+    def blind(step: Callable[..., Any], *arguments: Any) -> Any:
         hidden = {name: attributes.pop(name) for name in HOST_STATE if name in attributes}
         try:
-            return run_step(*arguments)
+            return step(*arguments)
         finally:
             attributes.update(hidden)
 
-    attributes["run_step"] = blind
+    attributes["run_step"] = lambda step, *rest: run_step(partial(blind, step), *rest)

@@ -9,13 +9,15 @@ from marl.algorithms import ALGORITHMS, find_recipe
 from marl.algorithms.recipe import Recipe
 from marl.common.credentials import errors_redacted, masked_settings
 from marl.common.errors import UserError
-from marl.common.settings import merged
+from marl.common.settings import merged, nested
 from marl.common.spec import EnvSpec
 from marl.common.user_code.identity import code_revisions
 from marl.common.user_code.objects import side_effects_ignored
 from marl.envs import make_env
 from marl.envs.base import BatchedEnv
+from marl.networks.config import STANDARD_AGENT_SETTINGS
 from marl.runs.budget import fitted, refitted
+from marl.runs.checks import check_plugins, with_agent_checked
 from marl.runs.continuing import (
     check_continues,
     differences,
@@ -35,7 +37,7 @@ from marl.runs.naming import (
 from marl.runs.plan import Plan
 from marl.runs.request import Request, Settings, dumped, plain, read_request, validated
 from marl.store.folder import RunFolder
-from marl.store.policies import load_policy
+from marl.store.policies import load_policy, stored_agent
 from marl.training.loggers import require_loggers
 from marl.training.process import choose_device, isolated_torch
 
@@ -65,6 +67,7 @@ def plan_run(
                 f"{request.alg} cannot handle this task's {obstacle}. "
                 f"These can: {', '.join(algorithms_for(probe.spec)) or 'none'}."
             )
+        request = with_agent_checked(request, probe.spec)
         request = _with_device_preset(request, probe, out)
         if out is None:
             plan = _in_default_folder(request, probe, Path(root))
@@ -85,6 +88,7 @@ def plan_run(
         if choose_device(plan.run.device).type == "cuda" and probe.has_resident:
             probe.resident("cuda")  # which says if the extra is missing
         require_loggers(plan.run)
+        check_plugins(plan)
         return with_memory_checked(plan, probe.task)
 
 
@@ -139,13 +143,15 @@ def _resolved(request: Request, probe: BatchedEnv, folder: RunFolder | None) -> 
     kept = kept_values(folder, request) if folder else {}
     usual_preset = kept.pop("preset", probe.default_preset)
     preset = request.preset or usual_preset
-    defaults = request.recipe.presets[preset](probe.spec)
+    defaults = _defaults(request, preset, probe)
     changed = folder.stored_changes() if folder else None
     if changed is None:  # a run that has begun does not need the policy, which may be gone
         defaults = merged(defaults, _from_initial_policy(request, probe.spec))
     run, config = validated(merged(defaults, kept, request.values), request.recipe)
 
     usual = merged(field_defaults(run), field_defaults(config), defaults)
+    if "name" in (usual.get("mixer") or {}):
+        usual["mixer"] = {**usual["mixer"], "name": "qmix"}
     lengths = fitted(usual, dumped(run, config), preset, probe.spec)
     values = dumped(*validated(merged(defaults, lengths, kept, request.values), request.recipe))
     moved = _following_steps(request, folder if kept else None, usual, values, preset, probe.spec)
@@ -174,6 +180,18 @@ def _resolved(request: Request, probe: BatchedEnv, folder: RunFolder | None) -> 
     )
 
 
+def _defaults(request: Request, preset: str, probe: BatchedEnv) -> Settings:
+    recipe, spec = request.recipe, probe.spec
+    base = recipe.presets[probe.default_preset](spec) if preset in recipe.additions else {}
+    defaults = merged(base, nested(recipe.presets[preset](spec)))
+    if not request.agent:
+        return defaults
+    unread = STANDARD_AGENT_SETTINGS - {*getattr(recipe.config, "shared_with_critic", ())}
+    defaults = {key: value for key, value in defaults.items() if key not in unread}
+    replays_episodes = request.agent["recurrent"] and defaults.get("window")
+    return merged(defaults, recipe.with_memory(spec) if replays_episodes else {}, request.agent)
+
+
 def _following_steps(
     request: Request,
     folder: RunFolder | None,
@@ -199,7 +217,14 @@ def _from_initial_policy(request: Request, spec: EnvSpec) -> Settings:
     """The defaults that come with `init_from`: its network must be kept."""
     if not (source := request.values.get("init_from")):
         return {}
-    network = load_policy(str(source), spec).network.config.model_dump()
+    agent = request.values.get("agent", {}).get("name")
+    if agent and not stored_agent(source):
+        raise UserError(f"{source} has the built-in agent, so agent={agent} cannot be used.")
+    network = load_policy(str(source), spec, agent=agent).network.config.model_dump()
+    stored = network.pop("agent") or {}
+    for key in stored.keys() - {"name"}:
+        if (asked := request.values["agent"][key]) != stored[key]:
+            raise UserError(f"{source} has agent.{key}={stored[key]}, so {asked} cannot be used.")
     for key, value in network.items():
         if (asked := request.values.get(key, value)) != value:
             raise UserError(f"{source} has {key}={value}, so {key}={asked} cannot be used.")

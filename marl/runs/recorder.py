@@ -48,6 +48,7 @@ class Recorder:
         self.folder = RunFolder(plan.out)
         self.checkpoint = Checkpoint(self.folder.checkpoint)
         self.saved_steps = 0
+        self.centralised = bool(runner.algorithm.policy.network.agent.reads_team)
         self.revisions_now = {
             **runner.collector.env.revisions,
             **runner.algorithm.revisions,
@@ -146,6 +147,8 @@ class Recorder:
             "steps": self.saved_steps,
             "changed": dict(plan.changed),
             "best_steps": runner.best.get("steps"),
+            "stopped_by_callback": runner.is_over and runner.steps < plan.run.steps,
+            "centralised_execution": self.centralised,
             "confirmation": runner.confirmation or None,
             "milestones": runner.history.milestones,
             "discarded_episodes": runner.collector.discarded + runner.evaluator.discarded,
@@ -194,7 +197,7 @@ class Recorder:
         if len(history.rows) > self._rows_drawn:
             from marl.analysis.run_plot import draw_run  # matplotlib is slow to import
 
-            title = run_title(self.settings, plan.changed, self.revisions)
+            title = run_title(self.settings, plan.changed, self.revisions, self.centralised)
             rolling = rolling_mean(history.train_scores)
             image = draw_run(title, history.rows, history.returns, rolling, plan.spec.milestones)
             write_atomic(self.folder.path / "curves.png", image)

@@ -11,14 +11,16 @@ from marl.common.errors import UserError
 from marl.common.formats import UNRECORDED
 from marl.common.revisions import describe_changes
 from marl.common.settings import flattened, merged
+from marl.common.spec import EnvSpec
 from marl.common.user_code import trust
 from marl.common.user_code.identity import code_revisions, refresh
 from marl.common.user_code.names import same_name
 from marl.common.user_code.objects import side_effects_ignored
 from marl.envs import EnvName, make_env
 from marl.envs.base import BatchedEnv
+from marl.networks.policy import Policy
 from marl.runs.factories import can_be_rebuilt, name_of
-from marl.store.policies import Origin
+from marl.store.policies import Origin, load_policy, policy_origin, stored_agent
 
 _log = logging.getLogger(__name__)
 
@@ -62,3 +64,26 @@ def reopened(
         if changes := describe_changes(before, now):
             _log.warning("Since this policy was trained, %s.", ", ".join(changes))
         yield name, made
+
+
+def reopened_policy(
+    file: str | os.PathLike[str], env: str | EnvSpec | None, agent: str | type | None
+) -> Policy:
+    """Load a policy with `agent`, or else with the agent that it names, if that may be run."""
+    if not (stored := stored_agent(file)):
+        return load_policy(file, env, agent=agent)
+    if agent is None:
+        trust.check_stored(stored["name"], trust.AGENT, file)
+    plugins = {"agent": agent or stored["name"]}
+    refresh(plugins)
+    policy, origin = load_policy(file, env, agent=plugins["agent"]), policy_origin(file)
+    trust.vouch(agent, trust.AGENT)
+    if origin and (changes := describe_changes(origin.revisions, code_revisions(plugins))):
+        # The same weights in other code are another policy, and nothing else would tell.
+        if agent is None:
+            raise UserError(
+                f"The code of {stored['name']} has changed since {os.fspath(file)} was trained. "
+                f"Restore it, or play it as it is now with --agent {stored['name']}"
+            )
+        _log.warning("Since this policy was trained, %s.", ", ".join(changes))
+    return policy

@@ -2,28 +2,33 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from marl.algorithms import canonical_name, find_recipe
-from marl.algorithms.base import AlgorithmConfig
+from marl.algorithms.base import Algorithm, AlgorithmConfig
 from marl.algorithms.recipe import Recipe
 from marl.common.credentials import concealed, masked
 from marl.common.errors import UserError, unknown
 from marl.common.files import read_yaml
 from marl.common.formats import is_recorded, upgrade_settings
 from marl.common.revisions import Revisions
-from marl.common.settings import flattened, given_twice, merged, nested, refuse_unknown, validate
+from marl.common.settings import flattened, merged, nested, refuse_unknown, validate
 from marl.common.user_code import trust
+from marl.common.user_code.classes import load_class, name_of_class
 from marl.common.user_code.identity import Plugins, refresh
-from marl.common.user_code.names import same_name, tidy
+from marl.common.user_code.names import tidy
 from marl.envs import EnvName
+from marl.networks.agents import find_agent
+from marl.networks.config import STANDARD_AGENT_SETTINGS
+from marl.runs import sections
 from marl.runs.factories import name_of
 from marl.runs.pymarl_settings import refuse_pymarl_keys
 from marl.store.folder import RunFolder
+from marl.store.policies import stored_agent
 from marl.training.run_config import RunConfig
 
 Settings = Mapping[str, Any]
@@ -52,37 +57,45 @@ class Request:
     """The Runner's and the algorithm's settings."""
     out: str | None
     repeats: Repeated | None
+    plugins: Plugins
+    """Whatever may be the user's own code, and is part of the run's identity."""
+    agent: Settings = field(default_factory=dict)
+    """The defaults that come with another agent, once it has been checked."""
     code: Revisions = field(default_factory=dict)
     """The hashes of `plugins`, once they have been loaded."""
-
-    @property
-    def plugins(self) -> Plugins:
-        return _plugins(self.env, self.options, self.alg)
 
     @property
     def given(self) -> dict[str, Any]:
         """Every choice that can set one run of this task and seed apart, by dotted key."""
         preset = {} if self.preset is None else {"preset": self.preset}
         given = preset | flattened({"env": masked(self.options), **self.values})
-        return {key: value for key, value in given.items() if key != "seed"}
+        return {
+            key: value
+            for key, value in given.items()
+            if key.partition(".")[0] not in ("seed", "callbacks")
+        }
 
 
 def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> Request:
     """`settings` has dotted or nested keys, and overrides the YAML file `config`."""
-    from_file = _with_env_section(read_yaml(Path(config).expanduser())) if config else {}
-    from_file = upgrade_settings(from_file, config)
-    typed = upgrade_settings(_with_env_section(settings), "The config")
+    from_file = _with_sections(read_yaml(Path(config).expanduser())) if config else {}
+    from_file = _with_sections(upgrade_settings(from_file, config))
+    typed = _with_sections(upgrade_settings(_with_sections(settings), "The config"))
     in_a_run = config and Path(config).name == "config.yaml" and _folder_of(config).record.is_file()
     if "format" in from_file or in_a_run:
         check_stored_names(from_file, config or "", but=typed)
     elif "format" in typed:  # as a sweep hands it on
         check_stored_names(typed, "The run's config.yaml")
-    values = merged(from_file, typed)
+    values = merged(sections.without_replaced(from_file, typed), typed)
     values.pop("format", None)
-    if values.get("mixer", {}) is None:  # a heading whose lines are all commented out
-        del values["mixer"]
+    initial = _initial_agent(values.get("init_from"), values.get("agent", {}).get("name"))
+    values = merged(
+        initial, values, {"agent": {"name": initial["agent"]["name"]}} if initial else {}
+    )
+    named = sections.take_plugins(values)
     options = dict(values.pop("env", {}))
-    env, alg = tidy(options.pop("name", None)), tidy(values.pop("alg", None))
+    env, own_alg = tidy(options.pop("name", None)), values.pop("alg", None)
+    alg = name_of_class(own_alg)
     preset, out = values.pop("preset", None), values.pop("out", None)
     if not (env and alg):
         refuse_pymarl_keys(values)
@@ -93,8 +106,29 @@ def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> R
     if not isinstance(out, str | os.PathLike | None):
         raise UserError("out must be the name of a folder. Put it in quotes.")
     alg, options = canonical_name(alg), concealed(_with_usual_names(env, options))
-    refresh(_plugins(env, options, alg))
-    recipe = find_recipe(alg)
+    plugins = {"env": env, "opponents": options.get("opponents"), "algorithm": own_alg, **named}
+    refresh(plugins)
+    recipe = find_recipe(alg, values.get("mixer", {}).get("name"))
+    if alg.startswith("py:") and not issubclass(load_class(alg), Algorithm):
+        plugins["mixer"] = plugins.pop("algorithm")
+    mixer = recipe.config.model_fields.get("mixer")
+    if "mixer" in named and "name" not in getattr(mixer and mixer.annotation, "model_fields", ()):
+        raise UserError(f"{alg} has its own mixer, or none. Choose a mixer with --alg.")
+    if agent := values.get("agent"):
+        recorded = [is_recorded(each) for each in (from_file, typed)]
+        chosen = [
+            k
+            for each, was in zip((from_file, typed), recorded, strict=True)
+            for k in each
+            if not was
+        ]
+        _check_agent_settings(chosen, agent["name"], recipe)
+        whole = sections.completed(find_agent(agent["name"]), agent, "agent.")
+        values["agent"] = {key: whole[key] for key in agent}
+    for label, section in values["callbacks"].items():
+        kind = sections.callback_class(section["name"])
+        values["callbacks"][label] = sections.completed(kind, section, f"callbacks.{label}.")
+    plugins = {role: each for role, each in plugins.items() if not role.startswith("callbacks.")}
 
     refuse_pymarl_keys(values, recipe.config.model_fields)
     if "her" not in recipe.config.model_fields and values.pop("her", 0):
@@ -110,23 +144,21 @@ def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> R
     seed = validate(RunConfig, {"seed": values.get("seed", 0)}).seed
     repeats = _repeated(Path(config), from_file, typed) if config else None
     folder = None if out is None else os.fspath(out)
-    return Request(env, name_of(env), options, alg, recipe, preset, seed, values, folder, repeats)
+    return Request(
+        env, name_of(env), options, alg, recipe, preset, seed, values, folder, repeats, plugins
+    )
 
 
 def check_stored_names(
     stored: Settings, file: str | os.PathLike[str], but: Settings | None = None
 ) -> None:
     """Refuse code that a run's config names and may not run, `but` for what the user has given."""
-    values = flattened(_with_env_section(stored))
+    values = flattened(_with_sections(stored))
     values = {key: value for key, value in values.items() if key not in flattened(but or {})}
     trust.check_stored(values.pop("env.name", None), trust.ENVIRONMENT, file)
-    trust.check_stored(values.get("alg"), trust.MIXER, file)
+    for _, name, kind in sections.named_code(values):
+        trust.check_stored(name, kind, file)
     trust.check_stored_options({k[4:]: v for k, v in values.items() if k.startswith("env.")}, file)
-
-
-def _plugins(env: EnvName, options: Settings, alg: str) -> Plugins:
-    """Whatever may be the user's own code, and is part of the run's identity."""
-    return {"env": env, "opponents": options.get("opponents"), "mixer": alg}
 
 
 def _folder_of(config: str | os.PathLike[str]) -> RunFolder:
@@ -181,14 +213,23 @@ def plain(values: Any) -> Any:
     return json.loads(json.dumps(values, default=simplify))
 
 
-def _with_env_section(settings: Settings) -> dict[str, Any]:
-    """Nest dotted keys, reading `env: NAME` as `env.name`."""
-    name = settings.get("env")
-    if isinstance(name, str) and not same_name(settings.get("env.name", name), name):
-        raise given_twice("env")
-    return nested(
-        {
-            "env.name" if key == "env" and not isinstance(value, Mapping) else key: value
-            for key, value in settings.items()
-        }
-    )
+def _with_sections(settings: Settings) -> dict[str, Any]:
+    return nested(sections.names_spelt_out(settings))
+
+
+def _initial_agent(source: Any, given: Any) -> Settings:
+    """With `init_from`, the agent is the policy's, as if the user had named it."""
+    if not (source and Path(source).expanduser().exists()) or not (stored := stored_agent(source)):
+        return {}
+    if given is None:
+        trust.check_stored(stored["name"], trust.AGENT, source)
+    return {"agent": stored if given is None else stored | {"name": given}}
+
+
+def _check_agent_settings(chosen: Collection[str], agent: str, recipe: Recipe) -> None:
+    read = getattr(recipe.config, "shared_with_critic", ())
+    for key in sorted((STANDARD_AGENT_SETTINGS | {"head_gain"}).intersection(chosen) - {*read}):
+        raise UserError(
+            f"{key} is a setting of the built-in agent, and {agent} would ignore it. Remove it: "
+            "an agent's own settings are written agent.KEY."
+        )

@@ -12,9 +12,12 @@ import numpy as np
 from marl.common.credentials import errors_redacted, leaves, redact, variables_in
 from marl.common.errors import DISK_FULL, RunError, UserError, write_failure
 from marl.common.revisions import describe_changes
+from marl.common.settings import flattened
 from marl.common.user_code import trust
+from marl.common.user_code.classes import at_users_line
 from marl.common.user_code.objects import side_effects_ignored
 from marl.envs import EnvName, describe_env
+from marl.runs import sections
 from marl.runs.continuing import check_continues
 from marl.runs.device import place, repeatable
 from marl.runs.plan import Plan
@@ -22,13 +25,14 @@ from marl.runs.planning import plan_run
 from marl.runs.recorder import Recorder
 from marl.store.folder import RunFolder
 from marl.store.policies import load_policy
+from marl.training.callbacks import Callback, Reporter
 from marl.training.loggers import make_loggers
 from marl.training.process import (
     choose_device,
     isolated_torch,
     keep_freed_memory,
 )
-from marl.training.progress import Observer, console_observer, describe
+from marl.training.progress import console_reporter, describe
 from marl.training.runner import Runner
 from marl.training.signals import Interrupted, Signals
 
@@ -61,7 +65,7 @@ class TrainResult:
 
 def train(
     env: EnvName | None = None,
-    alg: str | None = None,
+    alg: str | type | None = None,
     *,
     seed: int | None = None,
     steps: int | str | None = None,
@@ -75,12 +79,14 @@ def train(
     threads: int | None = None,
     device: str | None = None,
     init_from: str | os.PathLike[str] | None = None,
+    callbacks: Sequence[Callback] = (),
     quiet: bool = False,
 ) -> TrainResult:
     """Train `alg` on `env`, or continue that run if its folder exists.
 
     The arguments are the options of `marl train`. `settings` stands for `--set`, as in
     `{"lr": 1e-3, "env.size": 6}`, and `env` may also be a function that builds an environment.
+    Classes may stand in for the names of plug-ins. `callbacks` are objects, which are not recorded.
     """
     named = {
         "env.name": env,  # not "env", which would replace a section of options in `settings`
@@ -101,20 +107,24 @@ def train(
             "To pass `name` to a constructor, write env.kwargs.name."
         )
     given = {key: value for key, value in named.items() if value is not None}
+    if not isinstance(callbacks, list | tuple) or not all(
+        isinstance(c, Callback) for c in callbacks
+    ):
+        raise UserError("callbacks must be a list of objects whose class extends marl.Callback.")
     plan = plan_run({**(settings or {}), **given}, config, out)
-    return execute(plan, [] if quiet else [console_observer(plan.run.steps)])
+    return execute(plan, [] if quiet else [console_reporter(plan.run.steps)], callbacks)
 
 
-def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
+def execute(
+    plan: Plan, reporters: Sequence[Reporter] = (), live: Sequence[Callback] = ()
+) -> TrainResult:
     """Carry out a plan. A signal to stop saves the run, and then takes its usual course."""
     folder = RunFolder(plan.out)
     signals = Signals(folder.record)
-    loggers = make_loggers(plan.run, plan.out, plan.settings())
-    observers = [*observers, *loggers]
-
-    def say(message: str) -> None:
-        for observer in observers:
-            observer.say(message)
+    # Users' callbacks come first, so that the loggers get what they add to a row.
+    unnamed = [*live, *reporters, *make_loggers(plan.run, plan.out, plan.settings())]
+    callbacks = sections.build_callbacks(plan.run.callbacks)
+    callbacks |= {f"#{number}": callback for number, callback in enumerate(unnamed)}
 
     def keep_up() -> None:
         with signals.saving():
@@ -125,16 +135,16 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
     with signals.deferred(), isolated_torch(plan.run.threads), ExitStack() as stack:
         stack.enter_context(errors_redacted())
         stack.enter_context(side_effects_ignored(plan.env))
-        for observer in observers:
-            stack.callback(observer.close)
         envs = [stack.enter_context(plan.make_env()) for _ in ("collection", "evaluation")]
         device = choose_device(plan.run.device)
         stack.enter_context(repeatable(device))
         algorithm, (collector, evaluator) = place(plan, envs, device, signals.check)
-        runner = Runner(plan.run, algorithm, collector, evaluator, observers)
+        runner = Runner(plan.run, algorithm, collector, evaluator, callbacks, plan.out)
+        say = runner.say
         recorder = Recorder(plan, runner)
         if plan.run.init_from and not folder.has_checkpoint:
-            algorithm.adopt(load_policy(plan.run.init_from, plan.spec))
+            agent = (plan.config.agent or {}).get("name")
+            algorithm.adopt(load_policy(plan.run.init_from, plan.spec, agent=agent))
 
         stack.enter_context(folder.locked())
         stack.enter_context(signals.owning_folder())
@@ -150,10 +160,7 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
             say("Updates take packed batches, without CUDA graphs: see docs/gpu.md.")
         if folder.has_checkpoint:
             recorder.restore()
-            if (
-                folder.stored_record().get("status") == "finished"
-                and runner.steps >= plan.run.steps
-            ):
+            if folder.stored_record().get("status") == "finished" and runner.is_over:
                 say(f"Already finished, at step {runner.steps:,}. A larger --steps extends it.")
                 with signals.saving():
                     if restored := recorder.restore_outputs():
@@ -167,6 +174,7 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
             if changes := _drift(recorder):
                 say(f"It may differ from an unbroken run: {changes}.")
 
+        stack.enter_context(runner.following())
         try:
             status = "interrupted"
             with signals.saving():
@@ -177,14 +185,15 @@ def execute(plan: Plan, observers: Sequence[Observer] = ()) -> TrainResult:
             with signals.saving():
                 recorder.save(status)
         except Exception as error:
-            raise _failure(error, recorder) from error.__cause__
-        for logger in loggers:
-            logger.status = status
+            failure = _failure(error, recorder)
+            raise failure from failure.__cause__ or error.__cause__
+        runner.view.status = status
         if status == "interrupted":
             say(f"Saved at step {runner.steps:,}. Repeat the command to continue.")
         else:
             result = _result(plan, runner)
-            ending = "Reached the target" if result.reached_target else "Finished"
+            ending = "Finished" if runner.steps >= plan.run.steps else "Stopped by a callback"
+            ending = "Reached the target" if result.reached_target else ending
             say(f"{ending} at step {runner.steps:,}: {describe(runner.history.rows[-1])}")
     return result
 
@@ -207,7 +216,8 @@ def _introduction(plan: Plan) -> Iterator[str]:
 def _vouch_for_plugins(plan: Plan) -> None:
     """The user has trained with this code, so their stored files may name it."""
     trust.vouch(plan.env_name, trust.ENVIRONMENT)
-    trust.vouch(plan.alg, trust.MIXER)
+    for _, name, kind in sections.named_code(flattened(plan.settings())):
+        trust.vouch(name, kind)
     trust.vouch_for_options(plan.env_options)
 
 
@@ -227,6 +237,11 @@ def _drift(recorder: Recorder) -> str:
 
 def _failure(error: Exception, recorder: Recorder) -> Exception:
     """Mark the run as failed, leaving the checkpoint alone, and return the error to raise."""
+    plan, callbacks = recorder.plan, recorder.runner.callbacks.values()
+    has_callbacks = any(not isinstance(callback, Reporter) for callback in callbacks)
+    if has_callbacks or plan.alg.startswith("py:") or plan.config.agent:
+        worded = at_users_line(error)
+        worded.__cause__, error = error.__cause__ if worded is error else error, worded
     redact(error)
     if isinstance(error, OSError) and error.errno in DISK_FULL:
         error = write_failure(error, recorder.folder.path)

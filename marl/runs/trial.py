@@ -8,7 +8,9 @@ import torch
 
 from marl.algorithms.base import Algorithm, AlgorithmConfig, Progress
 from marl.common.spec import EnvSpec, Step, Task
+from marl.data.batch import encode_actions
 from marl.envs.base import BatchedEnv
+from marl.networks.checking import Fault
 from marl.training.collect import Collector
 from marl.training.streams import Stream, episode_seeds, start_stream
 
@@ -37,10 +39,25 @@ class Noise(BatchedEnv):
         return self._frame()
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
+        self._check(actions, active)
         self.time += 1
         self.alive = self.alive & (self.rng.random(self.alive.shape) > 0.1)
         self.alive[:, 0] = True
         return self._frame()
+
+    def _check(self, actions: np.ndarray, active: np.ndarray) -> None:
+        kind, shape = self.spec.actions, (*self.alive.shape, *self.spec.actions.shape)
+        if actions.shape != shape or (actions.dtype.kind == "f") != bool(kind.n_continuous):
+            raise Fault(
+                f"must return {kind.dtype.__name__} actions {shape} from explore, but returned "
+                f"{actions.dtype} {actions.shape}."
+            )
+        if kind.n_continuous and not (np.abs(actions[active]) <= 1).all():
+            raise Fault("must keep its actions between -1 and 1 in explore.")
+        if not kind.n_continuous:
+            taken = encode_actions(torch.from_numpy(actions), kind).numpy() > 0
+            if (taken & ~self.avail)[active].any():
+                raise Fault("takes an action that is not available in explore. Apply `avail`.")
 
     def _frame(self) -> Step:
         spec, rng, team = self.spec, self.rng, self.alive.shape
@@ -52,6 +69,7 @@ class Noise(BatchedEnv):
         avail = (rng.random((*team, spec.n_actions)) < 0.7) & self.alive[..., None]
         avail[..., np.cumsum([0, *spec.actions.choices[:-1]])] = True
         avail[..., sum(spec.actions.choices) :] = True
+        self.avail = avail
         own = rng.standard_normal(team, np.float32) * (self.time > 0)
         ended = self.lengths == self.time
         return Step(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,11 @@ from marl.common.errors import UserError
 from marl.common.formats import check_fields, upgrade_policy
 from marl.common.revisions import Revisions
 from marl.common.spec import EnvSpec
+from marl.common.user_code.classes import name_of_class, users_errors
 from marl.envs import make_env
 from marl.networks.agent import AgentNetwork
+from marl.networks.agents import AGENTS, find_agent
+from marl.networks.agents.base import Agent
 from marl.networks.config import NetworkConfig
 from marl.networks.policy import Policy
 from marl.store.folder import RunFolder
@@ -56,11 +59,17 @@ def save_policy(
     write_state(path, content, durable)
 
 
-def load_policy(path: str | os.PathLike[str], env: str | EnvSpec | None = None) -> Policy:
+def load_policy(
+    path: str | os.PathLike[str],
+    env: str | EnvSpec | None = None,
+    *,
+    agent: str | type | None = None,
+) -> Policy:
     """Load a run folder's best policy, a policy file, or a PyMARL or EPyMARL `agent.th`.
 
     With `env`, such as "battle:3m", a policy that cannot play that task is refused. An `agent.th`
-    does not record its task, and so needs it.
+    does not record its task, and so needs it. No code that the file names is run, so a policy with
+    a user's agent needs `agent`: its class, or `py:FILE:CLASS`.
     """
     file = _policy_file(path)
     if isinstance(env, str):
@@ -77,12 +86,49 @@ def load_policy(path: str | os.PathLike[str], env: str | EnvSpec | None = None) 
         raise UserError(f"{file} is from a newer marl. Upgrade to read it.") from None
     check_fields(content["spec"], spec.to_dict(), file, "spec.")
     check_fields(content["network"], config.model_dump(), file)
-    if env is not None and (problem := _misfit(spec, config, env)):
-        raise UserError(f"{os.fspath(path)} was trained on {content['env']['name']} {problem}.")
-    with torch.random.fork_rng(devices=[]):
-        policy = Policy(AgentNetwork(config, spec, content["n_outputs"]), content["squash"])
-    policy.load_state_dict(content["weights"])
-    return policy.requires_grad_(False)
+    trained_on = f"{os.fspath(path)} was trained on {content['env']['name']}"
+    if env is not None and config.agent is None and (problem := _misfit(spec, config, env)):
+        raise UserError(f"{trained_on} {problem}.")
+    kind = _agent_class(file, config.agent, agent)
+    with torch.random.fork_rng(devices=[]), users_errors("The agent"):
+        policy = Policy(AgentNetwork(config, spec, content["n_outputs"], kind), content["squash"])
+    try:
+        policy.load_state_dict(content["weights"])
+    except RuntimeError as error:
+        detail = " ".join(str(error).split()[6:])
+        raise UserError(
+            f"The weights in {file} do not fit the agent's layers: {detail:.300}"
+        ) from None
+    if env is not None and (config.agent is not None or env.n_agents != spec.n_agents):
+        try:
+            policy = policy.for_task(env)
+        except UserError as error:
+            raise UserError(f"{trained_on}. {error}") from None
+    return policy.requires_grad_(False).eval()
+
+
+def stored_agent(path: str | os.PathLike[str]) -> dict[str, Any] | None:
+    """The name and settings of the policy's agent, unless that is the built-in one."""
+    file = _policy_file(path)
+    section = None if file.suffix in PYMARL_SUFFIXES else _read(file)["network"].get("agent")
+    if section is not None and not (
+        isinstance(section, dict) and isinstance(section.get("name"), str)
+    ):
+        raise UserError(f"{file} is damaged: it does not name its agent.")
+    return section
+
+
+def _agent_class(file: Path, stored: Mapping[str, Any] | None, given: Any) -> type[Agent] | None:
+    if stored is None:
+        if given is not None:
+            raise UserError(f"{file} has the built-in agent. Leave out the agent that you named.")
+        return None
+    if given is None and str(stored.get("name")) not in AGENTS:
+        raise UserError(
+            f"{file} was trained with the agent {stored.get('name')!r:.200}, which is not run "
+            "unless you name it: marl.load_policy(path, agent=CLASS), or agent='py:FILE:CLASS'."
+        )
+    return find_agent(name_of_class(given or stored["name"]))
 
 
 def policy_origin(path: str | os.PathLike[str]) -> Origin | None:
@@ -116,7 +162,7 @@ def _policy_file(path: str | os.PathLike[str]) -> Path:
 
 
 def _misfit(trained: EnvSpec, config: NetworkConfig, task: EnvSpec) -> str | None:
-    """Say why a network that was trained for one spec cannot play another."""
+    """Say why a built-in agent that was trained for one spec cannot play another."""
 
     def describe(spec: EnvSpec) -> str:
         image = f" of shape {spec.image}" if spec.image else ""
@@ -126,7 +172,9 @@ def _misfit(trained: EnvSpec, config: NetworkConfig, task: EnvSpec) -> str | Non
             f"{spec.n_actions} {spec.actions.kind} actions{choices}"
         )
 
-    if describe(trained) != describe(task) or trained.actions != task.actions:
+    by_number = config.agent_id or config.sharing != "all"
+    same_team = trained if by_number else replace(trained, n_agents=task.n_agents)
+    if describe(same_team) != describe(task) or trained.actions != task.actions:
         return f"with {describe(trained)}, but this task has {describe(task)}"
     if (config.sort_units or config.score_targets) and trained.targets != task.targets:
         return "with other kinds of unit, and would misread this task's observations"

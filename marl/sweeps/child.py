@@ -40,6 +40,8 @@ def check(settings: dict[str, Any], root: Path) -> Checked:
     reached_target = record.get("steps", 0) < stored.get("steps", 0) and all(
         stored.get(key) == getattr(run, key) for key in targets
     )
+    if record.get("stopped_by_callback"):  # which holds for the budget that it had
+        reached_target = run.steps <= stored["steps"]
     workers, threads = (plan.env_options.get(key) for key in ("workers", "threads"))
     if workers == "auto":
         workers = run.threads  # at most, since `train` sets MARL_CORES

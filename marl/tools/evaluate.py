@@ -14,8 +14,8 @@ from marl.common.settings import Config, nested, validate
 from marl.envs import EnvName
 from marl.envs.base import BatchedEnv
 from marl.networks.actors import Actor, PolicyActor, RandomActor
-from marl.runs.reopening import reopened
-from marl.store.policies import load_policy, policy_origin
+from marl.runs.reopening import reopened, reopened_policy
+from marl.store.policies import policy_origin
 from marl.training.collect import Collector
 from marl.training.history import figures, reported
 from marl.training.process import isolated_torch
@@ -60,6 +60,7 @@ def open_match(
     settings: Mapping[str, Any] | None,
     episodes: int,
     seed: int,
+    agent: str | type | None = None,
 ) -> Iterator[Match]:
     """Pair a policy with `env`, by default the one it was trained in, options included."""
     request = validate(_Request, {"episodes": episodes, "seed": seed})
@@ -76,7 +77,7 @@ def open_match(
         if policy == "heuristic":
             made.use_heuristic()
         elif not scripted:
-            actor = PolicyActor(load_policy(policy, made.spec))
+            actor = PolicyActor(reopened_policy(policy, made.spec, agent))
         yield Match(made, name, actor, seeds)
 
 
@@ -87,12 +88,14 @@ def evaluate(
     settings: Mapping[str, Any] | None = None,
     episodes: int = 100,
     seed: int = 0,
+    agent: str | type | None = None,
 ) -> Evaluation:
     """Play a run folder's best policy, a policy file, an `agent.th`, "random" or "heuristic".
 
-    `settings` holds environment options, as in `{"env.size": 6}`.
+    `settings` holds environment options, as in `{"env.size": 6}`. `agent` stands in for the user's
+    agent that the policy names.
     """
-    with open_match(policy, env, settings, episodes, seed) as match:
+    with open_match(policy, env, settings, episodes, seed, agent) as match:
         collector, spec = Collector(match.env), match.env.spec
         returns: list[float] = []
         totals: dict[str, np.ndarray] = {}  # a sum and a count

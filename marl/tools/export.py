@@ -14,7 +14,8 @@ import marl
 from marl.common.errors import RunError, UserError, require
 from marl.common.files import check_output, write_output
 from marl.networks.policy import Policy
-from marl.store.policies import load_policy, policy_origin
+from marl.runs.reopening import reopened_policy
+from marl.store.policies import policy_origin
 from marl.tools.evaluate import SCRIPTED
 from marl.training.process import isolated_torch
 
@@ -23,12 +24,12 @@ OUTPUTS = ("actions", "next_memory")
 OPSET = 18
 
 
-def export(source: str, out: Path, env: str | None = None) -> Policy:
+def export(source: str, out: Path, env: str | None = None, agent: str | None = None) -> Policy:
     """Write `Policy.forward` for any number of teams, having checked it in onnxruntime."""
     check_output(out, ".onnx")
     if source in SCRIPTED:
         raise UserError(f"{source!r} has no network to export. Give a run folder or a policy file.")
-    policy = load_policy(source, env).eval()
+    policy = reopened_policy(source, env, agent).eval()
     origin = policy_origin(source)
     about = {"env": origin.env if origin else str(env), "spec": json.dumps(policy.spec.to_dict())}
     with isolated_torch(1):

@@ -38,12 +38,13 @@ def record(
     episodes: int = 1,
     seed: int = 0,
     fps: float = 10,
+    agent: str | None = None,
 ) -> list[Episode]:
     """Play `policy` as `marl evaluate` would. Write the GIF `out`, and the trajectory beside it."""
     validate(_Options, {"episodes": episodes, "fps": fps})
     check_output(out, ".gif")
     check_replaceable(trajectory_path(out))
-    with open_match(policy, env, settings, episodes, seed) as match:
+    with open_match(policy, env, settings, episodes, seed, agent) as match:
         camera = _Camera(match.env)
         played = [camera.shoot(match.actor, int(each)) for each in match.seeds]
         trajectory = Trajectory(

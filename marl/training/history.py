@@ -2,12 +2,13 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from marl.common.errors import UserError
 from marl.common.files import write_atomic
 from marl.common.spec import EnvSpec
 from marl.data.episodes import Episodes
@@ -35,6 +36,13 @@ def reported(values: np.ndarray) -> np.ndarray:
     return values[~np.isnan(values)]
 
 
+def check_column(name: str, taken: Collection[str] = ()) -> None:
+    """Refuse a user's figure that would replace one of ours, or pass for one."""
+    ours = ("steps", "episodes", "seconds", "steps_per_second", *taken)
+    if not isinstance(name, str) or name in ours or name.startswith(("eval_", "train_")):
+        raise UserError(f"The figure {name!r} needs another name: metrics.csv uses that one.")
+
+
 def rolling_mean(scores: Sequence[float]) -> np.ndarray:
     """Entry i is the mean of scores i to i + 99."""
     if len(scores) < ROLLING_EPISODES:
@@ -54,10 +62,16 @@ class History:
     def add_rollout(self, episodes: Episodes, metrics: Row, steps_before: int) -> list[str]:
         """Note a training rollout, and return news of any milestone that it passed."""
         played = {f"train_{k}": v for k, v in summarise(episodes, self.spec).items()}
+        for name in metrics:
+            check_column(name)
         for name, value in (played | metrics).items():
-            total, count = self._pending.get(name, (0.0, 0))
-            self._pending[name] = [total + value, count + 1]
+            self.add_figure(name, value)
         return self._pass_milestones(episodes, steps_before) if self.spec.milestones else []
+
+    def add_figure(self, name: str, value: float) -> None:
+        """Average `value` into the next row."""
+        total, count = self._pending.get(name, (0.0, 0))
+        self._pending[name] = [total + value, count + 1]
 
     def add_evaluation(self, position: Row, episodes: Episodes, diagnosis: Row) -> Row:
         """Close a row of metrics.csv. Training figures are means since the previous row."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from marl.common.errors import RunError, require
 from marl.common.files import write_atomic
-from marl.training.progress import Observer
+from marl.training.callbacks import Reporter, RunView
 from marl.training.run_config import RunConfig
 
 
@@ -19,25 +19,20 @@ def require_loggers(run: RunConfig) -> None:
         require("wandb", "wandb")
 
 
-def make_loggers(run: RunConfig, folder: Path, settings: Mapping[str, Any]) -> list["Logger"]:
+def make_loggers(run: RunConfig, folder: Path, settings: Mapping[str, Any]) -> list[Reporter]:
     """They open at the first evaluation, so a run that is refused or finished leaves no trace."""
-    loggers: list[Logger] = [TensorBoard(folder / "tensorboard")] if run.tensorboard else []
+    loggers: list[Reporter] = [TensorBoard(folder / "tensorboard")] if run.tensorboard else []
     if run.wandb_project:
         loggers.append(WeightsAndBiases(run.wandb_project, folder, settings))
     return loggers
 
 
-class Logger(Observer):
-    status = "failed"
-    """How the run ended, as run.json says it. It is set before `close`, unless the run fails."""
-
-
-class TensorBoard(Logger):
+class TensorBoard(Reporter):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.writer: Any = None
 
-    def evaluated(self, row: Mapping[str, float]) -> None:
+    def on_evaluation(self, run: RunView, row: Mapping[str, float]) -> None:
         steps = int(row["steps"])
         if self.writer is None:
             from torch.utils.tensorboard import SummaryWriter
@@ -49,24 +44,24 @@ class TensorBoard(Logger):
                 self.writer.add_scalar(name, value, steps)
         self.writer.flush()
 
-    def close(self) -> None:
+    def on_end(self, run: RunView) -> None:
         if self.writer is not None:
             self.writer.close()
 
 
-class WeightsAndBiases(Logger):
+class WeightsAndBiases(Reporter):
     def __init__(self, project: str, folder: Path, settings: Mapping[str, Any]) -> None:
         self.project, self.folder, self.settings = project, folder, settings
         self.run: Any = None
 
-    def evaluated(self, row: Mapping[str, float]) -> None:
+    def on_evaluation(self, run: RunView, row: Mapping[str, float]) -> None:
         if self.run is None:
             self._open()
         self.run.log(dict(row))
 
-    def close(self) -> None:
+    def on_end(self, run: RunView) -> None:
         if self.run is not None:
-            self.run.finish(exit_code={"finished": 0, "interrupted": 255}.get(self.status, 1))
+            self.run.finish(exit_code={"finished": 0, "interrupted": 255}.get(run.status, 1))
 
     def _open(self) -> None:
         import wandb

@@ -6,21 +6,8 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-
-class Observer:
-    """Hears of a run's progress, and has no effect on it."""
-
-    def say(self, message: str) -> None:
-        """Something happened that the user should know."""
-
-    def advanced(self, steps: int) -> None:
-        """A rollout has been learned from."""
-
-    def evaluated(self, row: Mapping[str, float]) -> None:
-        """A row was added to metrics.csv."""
-
-    def close(self) -> None:
-        """The run has stopped, for whatever reason."""
+from marl.data.episodes import Episodes
+from marl.training.callbacks import Reporter, RunView
 
 
 def describe(row: Mapping[str, float]) -> str:
@@ -28,7 +15,7 @@ def describe(row: Mapping[str, float]) -> str:
     return f"{wins}return {row['eval_return']:.2f}"
 
 
-class PlainLines(Observer):
+class PlainLines(Reporter):
     """One line per evaluation, for log files."""
 
     def __init__(self, total: int) -> None:
@@ -37,14 +24,14 @@ class PlainLines(Observer):
     def say(self, message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
-    def evaluated(self, row: Mapping[str, float]) -> None:
+    def on_evaluation(self, run: RunView, row: Mapping[str, float]) -> None:
         self.say(
             f"step {row['steps']:,}/{self.total:,}  {describe(row)}  "
             f"{row['steps_per_second']:,.0f} steps/s  {row['seconds']:.0f} s"
         )
 
 
-class ProgressBar(Observer):
+class ProgressBar(Reporter):
     """A live bar with speed, the latest evaluation and the time left."""
 
     def __init__(self, total: int) -> None:
@@ -62,7 +49,8 @@ class ProgressBar(Observer):
     def say(self, message: str) -> None:
         self.bar.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-    def advanced(self, steps: int) -> None:
+    def on_rollout(self, run: RunView, episodes: Episodes, metrics: Mapping[str, float]) -> None:
+        steps = run.steps
         if not self.bar.live.is_started:
             self.bar.reset(self.task, completed=steps)  # resumed steps are not this run's speed
             self.bar.start()
@@ -70,12 +58,12 @@ class ProgressBar(Observer):
         if speed := self.bar.tasks[0].speed:
             self.bar.update(self.task, speed=f"{speed:,.0f} steps/s")
 
-    def evaluated(self, row: Mapping[str, float]) -> None:
+    def on_evaluation(self, run: RunView, row: Mapping[str, float]) -> None:
         self.bar.update(self.task, description=describe(row))
 
-    def close(self) -> None:
+    def on_end(self, run: RunView) -> None:
         self.bar.stop()
 
 
-def console_observer(total: int) -> Observer:
+def console_reporter(total: int) -> Reporter:
     return ProgressBar(total) if sys.stderr.isatty() else PlainLines(total)

@@ -1,6 +1,6 @@
 """The Runner's own settings."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -36,6 +36,10 @@ class RunConfig(Config):
     )
     tensorboard: bool = Field(False, description="Also log to TensorBoard, in the run folder.")
     wandb_project: str | None = Field(None, description="Also log to this W&B project.")
+    callbacks: dict[str, dict[str, Any]] = Field(
+        default_factory=dict,
+        description="Under labels of your choice: each one's `name` and settings.",
+    )
 
 
 ADJUSTABLE = frozenset(
@@ -52,6 +56,7 @@ ADJUSTABLE = frozenset(
         "simulate_on",
         "tensorboard",
         "wandb_project",
+        "callbacks",
         "env.threads",
         "env.workers",
         "env.worker_timeout",

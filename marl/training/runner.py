@@ -1,16 +1,18 @@
 """The one training loop: collect, learn, evaluate, save."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from marl.algorithms.base import Algorithm, Progress
 from marl.common.errors import RunError
 from marl.data.episodes import Episodes
 from marl.training import clock
+from marl.training.callbacks import Callback, Reporter, RunView
 from marl.training.collect import Collector
-from marl.training.history import History, Row, summarise
-from marl.training.progress import Observer
+from marl.training.history import History, Row, check_column, summarise
 from marl.training.run_config import RunConfig
 from marl.training.streams import Stream, episode_seeds, start_stream
 
@@ -28,14 +30,19 @@ class Runner:
         algorithm: Algorithm,
         collector: Collector,
         evaluator: Collector,
-        observers: Sequence[Observer] = (),
+        callbacks: Mapping[str, Callback] | None = None,
+        path: Path = Path(),
     ) -> None:
         self.config, self.algorithm, self.spec = config, algorithm, algorithm.spec
-        self.collector, self.evaluator, self.observers = collector, evaluator, observers
+        self.collector, self.evaluator = collector, evaluator
+        self.callbacks, self.view = dict(callbacks or {}), RunView(self, path)
         self.history = History(self.spec)
         self.steps = self.episodes = self.rollouts = 0
         self.best: dict[str, Any] = {}  # the score, steps and weights of the best evaluation
         self.confirmation: Row = {}  # fresh episodes of the current policy, if any were played
+        self.stopped_within = 0  # the budget under which a callback has stopped the run
+        self._open_row: Row | None = None
+        self._logged_by_learner: set[str] = set()
         self._started = clock.now()
 
     @property
@@ -45,11 +52,12 @@ class Runner:
 
     def run(self, after_change: Callable[[], None] = lambda: None) -> None:
         """Go on to the end, calling `after_change` after each rollout and evaluation."""
+        self._tell(lambda callback: callback.on_start(self.view))
         while True:
             if self._evaluation_is_due():
                 self.evaluate()
                 after_change()
-            if self.reached_target() or self.steps >= self.config.steps:
+            if self.reached_target() or self.is_over:
                 return
             self.train_on_rollout()
             after_change()
@@ -70,10 +78,12 @@ class Runner:
         self.episodes += len(episodes)
         self.rollouts += 1
         self.confirmation = {}
-        for observer in self.observers:
-            observer.advanced(self.steps)
-            for message in news:
-                observer.say(message)
+        self._logged_by_learner |= metrics.keys()
+        if any(not isinstance(callback, Reporter) for callback in self.callbacks.values()):
+            episodes = episodes.on_host()
+        self._tell(lambda callback: callback.on_rollout(self.view, episodes, dict(metrics)))
+        for message in news:
+            self.say(message)
 
     def evaluate(self) -> None:
         episodes, sample = self._play_greedily(Stream.EVALUATE, self.config.eval_episodes)
@@ -86,8 +96,40 @@ class Runner:
         row = self.history.add_evaluation(position | timing, episodes, diagnosis)
         if not self.best or self.best["untrained"] or _score(row) >= self.best["score"]:
             self._keep_as_best(row)
-        for observer in self.observers:
-            observer.evaluated(row)
+        self._logged_by_learner |= diagnosis.keys()
+        self._open_row = row
+        self._tell(lambda callback: callback.on_evaluation(self.view, dict(row)))
+        self._open_row = None
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Tell every callback of the end, however it comes. Set `view.status` on a good one."""
+        with ExitStack() as stack:
+            for callback in reversed(self.callbacks.values()):
+                stack.callback(callback.on_end, self.view)
+            try:
+                yield
+            finally:
+                self.view.status = "failed" if self.view.status == "running" else self.view.status
+
+    @property
+    def is_over(self) -> bool:
+        return max(self.steps, self.stopped_within) >= self.config.steps
+
+    def stop(self) -> None:
+        self.stopped_within = self.config.steps
+
+    def log(self, name: str, value: float) -> None:
+        check_column(name, self._logged_by_learner)
+        if self._open_row is None:
+            self.history.add_figure(name, value)
+        else:
+            self._open_row[name] = value
+
+    def say(self, message: str) -> None:
+        for callback in self.callbacks.values():
+            if isinstance(callback, Reporter):
+                callback.say(message)
 
     def reached_target(self) -> bool:
         """Whether the latest evaluation met a stopping target, and fresh episodes agree.
@@ -117,6 +159,8 @@ class Runner:
             "confirmation": self.confirmation,
             "history": self.history.state_dict(),
             "algorithm": self.algorithm.state_dict(),
+            "stopped_within": self.stopped_within,
+            "callbacks": [[*key, each.state_dict()] for key, each in self._stateful().items()],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -126,12 +170,27 @@ class Runner:
         self.best, self.confirmation = state["best"], state["confirmation"]
         self.history.load_state_dict(state["history"])
         self.algorithm.load_state_dict(state["algorithm"])
+        self.stopped_within = state["stopped_within"]
+        for label, kind, saved in state["callbacks"]:
+            if callback := self._stateful().get((label, kind)):
+                callback.load_state_dict(saved)
+
+    def _stateful(self) -> dict[tuple[str, str], Any]:
+        """Callbacks may change when a run is continued, so a state is known by label and class."""
+        callbacks = self.callbacks.items()
+        return {
+            (k, type(each).__name__): each for k, each in callbacks if hasattr(each, "state_dict")
+        }
+
+    def _tell(self, hook: Callable[[Callback], None]) -> None:
+        for callback in self.callbacks.values():
+            hook(callback)
 
     def _evaluation_is_due(self) -> bool:
         if not self.history.rows:
             return True
         last, every = self.history.rows[-1]["steps"], self.config.eval_every
-        return self.steps // every > last // every or last < self.steps >= self.config.steps
+        return self.steps // every > last // every or (last < self.steps and self.is_over)
 
     def _play_greedily(self, stream: Stream, count: int) -> tuple[Episodes, Episodes]:
         """Return the outcomes of `count` episodes, and as many as fit in one batch, whole."""

@@ -1,11 +1,12 @@
 import io
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from marl.algorithms import ALGORITHMS
-from marl.training.progress import ProgressBar, console_observer
+from marl.training.progress import ProgressBar, console_reporter
 from tests.runs.helpers import command
 
 
@@ -68,12 +69,12 @@ def test_a_terminal_gets_a_bar_with_speed_and_win_rate(monkeypatch):
     terminal = io.StringIO()
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
-    bar = console_observer(1000)
+    bar = console_reporter(1000)
     bar.say("in [red]runs")
-    bar.evaluated({"eval_win_rate": 0.75, "eval_return": 3.0})
+    bar.on_evaluation(None, {"eval_win_rate": 0.75, "eval_return": 3.0})
     for steps in (100, 200, 300):
-        bar.advanced(steps)
-    bar.close()
+        bar.on_rollout(SimpleNamespace(steps=steps), None, {})
+    bar.on_end(None)
 
     assert isinstance(bar, ProgressBar)
     for text in ("[red]runs", "300/1,000", "75%", "steps/s"):

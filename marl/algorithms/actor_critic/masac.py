@@ -13,13 +13,12 @@ from marl.common.spec import Task
 from marl.networks.actors import Choose
 from marl.networks.agent import AgentNetwork
 from marl.networks.critics import Critics
-from marl.rl.choices import best_choices
 from marl.rl.optimiser import Optimiser
 from marl.rl.sampling import (
     entropy,
-    gumbel_like,
     gumbel_softmax,
     log_softmax,
+    sample,
     squashed_gaussian,
 )
 
@@ -117,7 +116,7 @@ class MASAC(ActorCritic):
     def explore(self, outputs: Tensor, avail: Tensor) -> Tensor:
         if self.spec.actions.n_continuous:
             return squashed_gaussian(outputs, avail)[0]
-        return best_choices(outputs + gumbel_like(outputs), avail, self.spec.actions)
+        return sample(outputs, avail, self.spec.actions)
 
     def exploration(self) -> Choose:
         if self.on_device or self.spec.actions.n_continuous:

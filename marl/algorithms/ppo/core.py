@@ -33,6 +33,8 @@ COLUMNS = {"value": "value_loss", "policy": "policy_loss"}
 
 
 class PPOConfig(AlgorithmConfig):
+    shared_with_critic: ClassVar[tuple[str, ...]] = ("layer_norm", "sharing")
+    """The built-in agent's settings that still mean something beside another agent."""
     epochs: int = Field(15, gt=0, le=1000, description="Passes over each rollout.")
     minibatches: int = Field(
         1, gt=0, description="Gradient steps in a pass; each takes at least one whole episode."

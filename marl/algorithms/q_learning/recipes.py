@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field, create_model
 
+from marl.algorithms.base import AlgorithmConfig
 from marl.algorithms.presets import Preset, adjusted
 from marl.algorithms.q_learning.core import QConfig, QLearner
 from marl.algorithms.q_learning.presets import FINE_TUNING, PRESETS, fast, with_memory
@@ -21,11 +22,12 @@ def mixer_recipe(
     mixer: type,
     presets: Mapping[str, Preset] = PRESETS,
     learner: type[QLearner] = QLearner,
-    config: type[QConfig] = QConfig,
+    config: type[AlgorithmConfig] = QConfig,
+    settings: type[Config] | None = None,
 ) -> Recipe:
     """Offer a mixer as an algorithm. Its own config becomes the `mixer.` settings."""
     field = Field(default_factory=dict, validate_default=True, description="The mixer's settings.")
-    settings = config_argument(mixer) or Config
+    settings = settings or config_argument(mixer) or Config
     full = create_model(config.__name__, __base__=config, mixer=(settings, field))
     mixing = with_mixer(learner, mixer)
     return Recipe(summary, full, mixing, presets, fine_tuning=FINE_TUNING, with_memory=with_memory)

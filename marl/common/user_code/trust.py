@@ -44,6 +44,8 @@ class Kind:
     arguments: int = 0
     mentions: tuple[str, ...] = ()
     """The class also uses one of these names."""
+    bases: tuple[str, ...] = ()
+    """Or else, it is a class that extends one of ours by these names."""
 
 
 ENVIRONMENT = Kind(
@@ -53,7 +55,22 @@ ENVIRONMENT = Kind(
     mentions=("observation_space", "observation_spaces", "possible_agents", "get_obs"),
 )
 OPPONENTS = Kind("a function that plays opponents", "--env and --set env.opponents={}", arguments=2)
-MIXER = Kind("a mixer", "marl train --config and --alg {}", methods=("forward",))
+ALGORITHM = Kind(
+    "a mixer or an algorithm",
+    "marl train --config and --alg {}",
+    methods=("forward",),
+    bases=("Algorithm", "OffPolicy", "QLearner", "PPO", "MADDPG"),
+)
+MIXER = Kind("a mixer", "--set mixer={}", methods=("forward",))
+AGENT = Kind(
+    "an agent",
+    "--agent {0}, or in training --set agent={0}",
+    ("encode", "decode"),
+    bases=("Agent",),
+)
+CALLBACK = Kind(
+    "a callback", "--set callbacks.LABEL={}", ("on_start", "on_end"), bases=("Callback",)
+)
 _SCENARIO = Kind("an environment", "--env {}", methods=("make_world",))
 
 
@@ -168,6 +185,9 @@ def _fits(kind: Kind, name: Name, definition: Definition) -> bool:
         return False
     for built in Reader(name.path).classes(definition):
         lineage = list(Reader(name.path).lineage(built))
+        extended = {last_name(base) for each in lineage for base in each.bases}
+        if isinstance(node, ast.ClassDef) and extended & set(kind.bases):
+            return True
         methods = {
             each.name for c in lineage for each in c.body if isinstance(each, ast.FunctionDef)
         }

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from marl.common.errors import UserError, unknown
-from marl.common.plugins import config_argument, load_object
-from marl.common.settings import Config, validate
+from marl.common.errors import unknown
+from marl.common.spec import EnvSpec
+from marl.common.user_code.classes import load_subclass, plugin_arguments
 from marl.networks.agents.base import Agent
 
 AGENTS: dict[str, str] = {}
@@ -20,14 +20,11 @@ def find_agent(name: str) -> type[Agent]:
         return getattr(import_module(module), attribute)
     if not name.startswith("py:"):
         raise unknown("agent", name, [*AGENTS, "py:FILE:CLASS"])
-    found = load_object(name.removeprefix("py:"))
-    if not (isinstance(found, type) and issubclass(found, Agent)):
-        raise UserError(f"{name} is not a class that extends marl.Agent.")
-    return found
+    return load_subclass(name, Agent)
 
 
-def agent_config(agent: type[Agent], section: Mapping[str, Any]) -> Config | None:
-    """Validate the `agent.` settings. A class without the argument `config` has none."""
-    model = config_argument(agent)
-    config = validate(model or Config, {k: v for k, v in section.items() if k != "name"}, "agent.")
-    return config if model else None
+def build_agent(
+    agent: type[Agent], section: Mapping[str, Any], spec: EnvSpec, n_outputs: int
+) -> Agent:
+    """`section` holds the `agent.` settings."""
+    return agent(*plugin_arguments(agent, section, "agent."), spec, n_outputs)

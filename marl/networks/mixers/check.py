@@ -1,8 +1,7 @@
 """Checks that any mixer can be put through before a training run relies on it."""
 
 import inspect
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import fields
 from itertools import product
 from typing import Any, get_type_hints
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from marl.common.errors import UserError
 from marl.common.settings import Config, validate
 from marl.common.spec import ActionSpec, EnvSpec
+from marl.networks.checking import UNREGISTERED, Fault, checking, close, gradient_leaves
 from marl.networks.mixers.base import MixerContext
 
 # Every axis has a size of its own, so that mixing two of them up fails.
@@ -58,7 +58,7 @@ def check_mixer(
     every joint action, or on 1,024 random ones where there are more.
     """
     config = validate(config_class(mixer), settings or {}, "mixer.")
-    with _checking(mixer):
+    with checking(mixer.__name__):
         for task in (spec,) if spec else _SPECS:
             _check(mixer(config, task), mixer(config, task), task, igm)
 
@@ -68,41 +68,26 @@ def check_trainable(mixer: type[nn.Module], config: Config, spec: EnvSpec) -> No
 
     Noise, unused parameters and breaking individual-global-max may all be intended.
     """
-    with _checking(mixer):
+    with checking(mixer.__name__):
         built = mixer(config, spec).eval()
         utilities, _, context = _random_steps(spec)
         q = _chosen(utilities, context).requires_grad_()
         team = _mix(built, q, context)
         _check_registered(built, q, team)
-        if _close(_mix(built, q, context), team):
+        if close(_mix(built, q, context), team):
             _check_independence(built, q, context, team)
-
-
-class _Fault(Exception):
-    """The message continues a sentence that starts with the mixer's name."""
-
-
-@contextmanager
-def _checking(mixer: type) -> Iterator[None]:
-    """Draw from a fixed random stream without disturbing the caller's, and word any fault."""
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.default_generator.manual_seed(0)
-        try:
-            yield
-        except _Fault as fault:
-            raise UserError(f"{mixer.__name__} {fault}") from None
 
 
 def _check(mixer: nn.Module, twin: nn.Module, spec: EnvSpec, igm: bool) -> None:
     utilities, avail, context = _random_steps(spec)
     q = _chosen(utilities, context)
     team = _mix(mixer, q, context)
-    if not _close(_mix(mixer, q, context), team):
-        raise _Fault("gives two values for one input. Remove dropout and other noise.")
+    if not close(_mix(mixer, q, context), team):
+        raise Fault("gives two values for one input. Remove dropout and other noise.")
     _check_gradients(mixer, q, context)
     twin.load_state_dict(mixer.state_dict())
-    if not _close(_mix(twin, q, context), team):
-        raise _Fault(
+    if not close(_mix(twin, q, context), team):
+        raise Fault(
             "differs from a copy that loaded its state_dict, so targets and resumed runs would "
             "be wrong. Keep every tensor in a parameter or a registered buffer."
         )
@@ -139,11 +124,11 @@ def _mix(mixer: nn.Module, q: Tensor, context: MixerContext) -> Tensor:
     team = mixer(q, context)
     if not isinstance(team, Tensor) or team.shape != q.shape[:2]:
         got = f"shape {tuple(team.shape)}" if isinstance(team, Tensor) else type(team).__name__
-        raise _Fault(f"must map q {tuple(q.shape)} to {tuple(q.shape[:2])}, but returned {got}.")
+        raise Fault(f"must map q {tuple(q.shape)} to {tuple(q.shape[:2])}, but returned {got}.")
     if not team.isfinite().all():
-        raise _Fault("returned NaN or infinity for ordinary inputs.")
+        raise Fault("returned NaN or infinity for ordinary inputs.")
     if not all(map(torch.equal, inputs, before)):
-        raise _Fault("changes its inputs in place. Make new tensors instead.")
+        raise Fault("changes its inputs in place. Make new tensors instead.")
     return team
 
 
@@ -153,32 +138,29 @@ def _check_gradients(mixer: nn.Module, q: Tensor, context: MixerContext) -> None
     if penalty := getattr(mixer, "penalty", None):
         extra = penalty(context)
         if not isinstance(extra, Tensor) or extra.ndim or not extra.isfinite():
-            raise _Fault("must return one finite number, as a tensor of shape (), from penalty.")
+            raise Fault("must return one finite number, as a tensor of shape (), from penalty.")
         total = total + extra
     if total.requires_grad:
         total.backward()
     if q.grad is None or not q.grad.isfinite().all() or not q.grad.flatten(0, 1).any(dim=0).all():
-        raise _Fault("does not give every agent's utility a finite gradient, so it cannot learn.")
+        raise Fault("does not give every agent's utility a finite gradient, so it cannot learn.")
     for name, weight in mixer.named_parameters():
         if weight.requires_grad and (weight.grad is None or not weight.grad.isfinite().all()):
-            raise _Fault(f"gives no finite gradient to its parameter {name}.")
+            raise Fault(f"gives no finite gradient to its parameter {name}.")
     _check_registered(mixer, q, total)
 
 
 def _check_registered(mixer: nn.Module, q: Tensor, output: Tensor) -> None:
-    if _leaves(output) - {id(q), *map(id, mixer.parameters())}:
-        raise _Fault(
-            "uses weights that are missing from its parameters(), and would never be trained. "
-            "Keep layers in nn.ModuleList or nn.ModuleDict, not in a plain list or dict."
-        )
+    if gradient_leaves(output) - {id(q), *map(id, mixer.parameters())}:
+        raise Fault(UNREGISTERED)
 
 
 def _check_independence(mixer: nn.Module, q: Tensor, context: MixerContext, team: Tensor) -> None:
     order = torch.randperm(_B * _T)
     for steps in (order[None, : _T + 2], order[:_T, None], order[None, :1]):
         q_part, *rest = (tensor.flatten(0, 1)[steps] for tensor in (q, *_tensors(context)))
-        if not _close(_mix(mixer, q_part, MixerContext(*rest)), team.flatten()[steps]):
-            raise _Fault(
+        if not close(_mix(mixer, q_part, MixerContext(*rest)), team.flatten()[steps]):
+            raise Fault(
                 "lets one step's value depend on other steps. Training passes the steps of many "
                 "episodes in one row, so do not pool, normalise or recur along the first two axes."
             )
@@ -201,8 +183,8 @@ def _check_igm(mixer: nn.Module, utilities: Tensor, avail: Tensor, context: Mixe
         }
         each = MixerContext(**(repeated | {"actions": actions[None]}))
         team = _mix(mixer, utilities[step].T.gather(0, actions)[None], each)[0]
-        if not _close(team.max(), team[0]):
-            raise _Fault(
+        if not close(team.max(), team[0]):
+            raise Fault(
                 f"breaks individual-global-max: the agents' own best actions {greedy.tolist()} "
                 f"are worth {team[0]:.4g}, but {actions[team.argmax()].tolist()} are worth "
                 f"{team.max():.4g}. Keep the weights on q positive, or pass igm=False if intended."
@@ -211,18 +193,3 @@ def _check_igm(mixer: nn.Module, utilities: Tensor, avail: Tensor, context: Mixe
 
 def _tensors(context: MixerContext) -> list[Tensor]:
     return [getattr(context, entry.name) for entry in fields(context)]
-
-
-def _close(first: Tensor, second: Tensor) -> bool:
-    return torch.allclose(first, second, rtol=1e-4, atol=1e-4)
-
-
-def _leaves(output: Tensor) -> set[int]:
-    """The ids of the tensors in which `output`'s gradient ends up."""
-    seen, pending = set(), [output.grad_fn]
-    while pending:
-        node = pending.pop()
-        if node is not None and node not in seen:
-            seen.add(node)
-            pending.extend(parent for parent, _ in node.next_functions)
-    return {id(node.variable) for node in seen if hasattr(node, "variable")}
