@@ -161,6 +161,12 @@ _TO_FORMAT_2: list[Change] = [
     Added("options", "state_size", None, env=_COPIED),
     Added("options", "rebuild", False, env=_COPIED),
     Added("options", "action_format", "auto", env=_COPIED),
+    Added("options", "obs_last_action", False, env="battle:"),
+    Added("options", "obs_timestep_number", False, env="battle:"),
+    Added("options", "state_timestep_number", False, env="battle:"),
+    Added("options", "prob_obs_enemy", 1.0, env="battle:"),
+    Added("options", "action_mask", True, env="battle:"),
+    Added("options", "sight_range", None, env=("battle:", "smac:", "smacv2:")),
     Rewritten("options", _everyone_learned),
     Rewritten("settings", _success_was_assumed),
     # Specs
@@ -177,6 +183,7 @@ _TO_FORMAT_2: list[Change] = [
     Added("record", "centralised_execution", False),
     Rewritten("policy", _state_revisions),
     Rewritten("policy", _policy_weights),
+    Added("trajectory", "frames", []),
 ]
 
 STEPS: dict[int, list[Change]] = {1: _TO_FORMAT_2}

@@ -80,6 +80,14 @@ class BatchedEnv(ABC):
         """Draw copy `index` as it is now: uint8 [height, width, 3]."""
         raise UserError("This environment cannot draw itself.")
 
+    def scene(self, index: int) -> dict[str, Any] | None:
+        """What `render` shows, as plain data that `draw` takes whatever becomes of the rules."""
+        return None
+
+    def draw(self, scene: Mapping[str, Any]) -> np.ndarray:
+        """Draw a stored scene, as `render` drew it."""
+        raise UserError("This environment cannot draw a stored scene.")
+
     def prepare_rendering(self) -> None:  # noqa: B027
         """Called before the first `reset` when `render` will be used."""
 

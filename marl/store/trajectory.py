@@ -1,4 +1,7 @@
-"""Recorded episodes: seeds and actions, from which the environment rebuilds all the rest."""
+"""Recorded episodes: seeds and actions, from which the environment rebuilds all the rest.
+
+That takes the same rules, so a trajectory also holds what its frames showed, where it can.
+"""
 
 import hashlib
 import json
@@ -17,6 +20,7 @@ from marl.data.episodes import Episodes
 
 MAX_BYTES = 64 * 2**20
 MAX_EPISODES = 100
+MAX_FRAMES = 2000
 
 
 class Episode(Config):
@@ -45,6 +49,13 @@ class Episode(Config):
         )
 
 
+class Frame(Config):
+    episode: int = Field(ge=0)
+    step: int = Field(ge=0)
+    scene: dict[str, Any]
+    """From `BatchedEnv.scene`."""
+
+
 class Trajectory(Config):
     format: int = FORMAT
     env: str
@@ -53,6 +64,8 @@ class Trajectory(Config):
     heuristic: bool
     """The task's own script played, so the actions are only placeholders."""
     episodes: list[Episode] = Field(min_length=1, max_length=MAX_EPISODES)
+    frames: list[Frame] = Field(max_length=MAX_FRAMES)
+    """Those of the GIF, or none if the environment has no scenes."""
 
     def save(self, path: Path) -> None:
         write_output(path, json.dumps(self.model_dump(mode="json")) + "\n")

@@ -4,6 +4,7 @@ import io
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -20,6 +21,7 @@ class _Frame:
     size: tuple[int, int]
     pixels: bytes  # compressed, since an episode may have thousands of steps
     last: bool = False
+    scene: Any = None
 
 
 class Film:
@@ -32,8 +34,13 @@ class Film:
     def wants(self, step: int) -> bool:
         return step % self.stride == 0
 
-    def add(self, picture: np.ndarray, episode: int, step: int, last: bool = False) -> None:
-        """Add uint8 [height, width, 3]. It replaces frames of its episode from `step` on."""
+    def add(
+        self, picture: np.ndarray, episode: int, step: int, last: bool = False, scene: Any = None
+    ) -> None:
+        """Add uint8 [height, width, 3]. It replaces frames of its episode from `step` on.
+
+        `scene` is kept with the frame, and dropped with it.
+        """
         while self.frames and (self.frames[-1].episode, self.frames[-1].step) >= (episode, step):
             self.frames.pop()
         image = Image.fromarray(picture)
@@ -44,7 +51,7 @@ class Film:
             )
         image.thumbnail((MAX_SIDE, MAX_SIDE))
         self.frames.append(
-            _Frame(episode, step, image.size, zlib.compress(image.tobytes(), 1), last)
+            _Frame(episode, step, image.size, zlib.compress(image.tobytes(), 1), last, scene)
         )
         if len(self.frames) > MAX_FRAMES:
             self.stride *= 2

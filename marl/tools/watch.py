@@ -1,5 +1,6 @@
 """`marl watch`: record episodes as a GIF and a trajectory, or replay a trajectory."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,13 @@ from marl.envs.base import BatchedEnv
 from marl.networks.actors import Actor
 from marl.runs.reopening import reopened
 from marl.store.policies import Origin
-from marl.store.trajectory import MAX_EPISODES, Diverged, Episode, ReplayActor, Trajectory
+from marl.store.trajectory import MAX_EPISODES, Diverged, Episode, Frame, ReplayActor, Trajectory
 from marl.tools.evaluate import open_match
 from marl.tools.film import Film
 from marl.training.collect import Collector
 from marl.training.process import isolated_torch
+
+_log = logging.getLogger(__name__)
 
 
 class _Options(Config):
@@ -53,6 +56,11 @@ def record(
             versions=dict(match.env.versions),
             heuristic=policy == "heuristic",
             episodes=played,
+            frames=[
+                Frame(episode=frame.episode, step=frame.step, scene=frame.scene)
+                for frame in camera.film.frames
+                if frame.scene is not None
+            ],
         )
     camera.save(out, fps)
     trajectory.save(trajectory_path(out))
@@ -66,8 +74,10 @@ def replay(
     name: str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> list[Episode]:
-    """Draw a saved trajectory again, without its policy. Any difference is an error.
+    """Draw a saved trajectory again, without its policy.
 
+    It is played again, and any difference is an error. If the rules have changed since, it is
+    drawn from its stored frames instead.
     `name` and `options` stand in for recorded ones that may not be used: code, or a secret.
     """
     validate(_Options, {"fps": fps})
@@ -75,22 +85,42 @@ def replay(
     trajectory = Trajectory.load(path)
     origin = Origin(trajectory.env, trajectory.options)
     with isolated_torch(1), reopened(path, origin, name, options or {}) as (_, env):
-        if trajectory.heuristic:
-            env.use_heuristic()
         camera = _Camera(env)
-        for number, episode in enumerate(trajectory.episodes, start=1):
-            try:
-                if camera.shoot(ReplayActor(episode, env.spec), episode.seed) != episode:
-                    raise Diverged
-            except Diverged:
-                versions = f" It had {trajectory.versions} and now has {dict(env.versions)}."
-                hint = versions if trajectory.versions != env.versions else ""
-                raise UserError(
-                    f"Episode {number} of {path} does not replay as recorded: the file or "
-                    f"{trajectory.env} has changed.{hint}"
-                ) from None
+        changed = ", ".join(
+            f"{key} revision {trajectory.versions[key]}, and today's is {revision}"
+            for key, revision in env.revisions.items()
+            if trajectory.versions.get(key, revision) != revision
+        )
+        if changed and trajectory.frames:
+            _log.warning("%s has %s. It is drawn from its stored frames.", path, changed)
+            camera.restore(trajectory, path)
+        else:
+            _play_again(camera, trajectory, path, changed)
     camera.save(out, fps)
     return trajectory.episodes
+
+
+def _play_again(camera: "_Camera", trajectory: Trajectory, path: Path, changed: str) -> None:
+    env = camera.env
+    if trajectory.heuristic:
+        env.use_heuristic()
+    for number, episode in enumerate(trajectory.episodes, start=1):
+        try:
+            if camera.shoot(ReplayActor(episode, env.spec), episode.seed) != episode:
+                raise Diverged
+        except Diverged:
+            if changed:
+                raise UserError(
+                    f"{path} was recorded under {changed}. It holds only seeds and actions, which "
+                    "now give another episode. Draw it with the marl that recorded it, or record "
+                    "the policy again with `marl watch`."
+                ) from None
+            versions = f" It had {trajectory.versions} and now has {dict(env.versions)}."
+            hint = versions if trajectory.versions != env.versions else ""
+            raise UserError(
+                f"Episode {number} of {path} does not replay as recorded: the file or "
+                f"{trajectory.env} has changed.{hint}"
+            ) from None
 
 
 class _Camera:
@@ -107,9 +137,21 @@ class _Camera:
         self.step = 0
         played = self.collector.play(actor, np.array([seed]))
         episode = Episode.of(played, seed, self.env.spec)
-        self.film.add(self.env.render(0), len(self.episodes), len(episode.rewards), last=True)
+        self._add(len(episode.rewards), last=True)
         self.episodes.append(episode)
         return episode
+
+    def restore(self, trajectory: Trajectory, path: Path) -> None:
+        """Take the film from a trajectory's stored frames."""
+        self.episodes = trajectory.episodes
+        for number, frame in enumerate(trajectory.frames):
+            try:
+                if frame.episode >= len(self.episodes):
+                    raise UserError("It belongs to no episode.")
+                last = frame.step == len(self.episodes[frame.episode].rewards)
+                self.film.add(self.env.draw(frame.scene), frame.episode, frame.step, last)
+            except UserError as error:
+                raise UserError(f"Frame {number} of {path} is damaged. {error}") from None
 
     def save(self, out: Path, fps: float) -> None:
         write_output(out, self.film.gif(self._caption, fps))
@@ -118,8 +160,11 @@ class _Camera:
         if self.collector.discarded > self.crashes:  # the episode starts again
             self.step, self.crashes = 0, self.collector.discarded
         if self.film.wants(self.step):
-            self.film.add(self.env.render(0), len(self.episodes), self.step)
+            self._add(self.step)
         self.step += 1
+
+    def _add(self, step: int, last: bool = False) -> None:
+        self.film.add(self.env.render(0), len(self.episodes), step, last, self.env.scene(0))
 
     def _caption(self, index: int, step: int) -> tuple[str, str]:
         episode = self.episodes[index]

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from typer.testing import CliRunner
 
 import marl
 from marl.cli.main import app
+from marl.envs.battle import engine
 from marl.tools import film
 from marl.tools.watch import record, replay
 
@@ -60,6 +62,30 @@ def test_a_changed_trajectory_is_refused(tmp_path, change):
     with pytest.raises(marl.UserError, match="does not replay"):
         replay(path, tmp_path / "b.gif")
     assert not (tmp_path / "b.gif").exists()
+
+
+def test_a_battle_of_the_release_is_not_drawn_under_todays_rules(tmp_path):
+    path = Path(__file__).parents[1] / "formats" / "v1" / "vdn_2s3z.trajectory.json"
+    both = f"battle revision 3, and today's is {engine.REVISION}.*record the policy again"
+    with pytest.raises(marl.UserError, match=both):
+        replay(path, tmp_path / "a.gif")
+    assert not (tmp_path / "a.gif").exists()
+
+
+def test_a_battle_is_drawn_as_it_was_after_the_rules_change(tmp_path, monkeypatch, caplog):
+    record("heuristic", tmp_path / "a.gif", "battle:2m_vs_1z", {"env.step_mul": 64}, episodes=2)
+    path = tmp_path / "a.trajectory.json"
+    monkeypatch.setattr(engine, "REVISION", "later")
+    monkeypatch.setattr(engine, "play", None)
+    replay(path, tmp_path / "b.gif")
+    assert (tmp_path / "a.gif").read_bytes() == (tmp_path / "b.gif").read_bytes()
+    assert "stored frames" in caplog.text
+
+    content = json.loads(path.read_text())
+    content["frames"][1]["scene"]["bodies"][0][3] = 1e30
+    path.write_text(json.dumps(content))
+    with pytest.raises(marl.UserError, match=r"Frame 1 .* is damaged"):
+        replay(path, tmp_path / "c.gif")
 
 
 def test_long_films_are_thinned_but_keep_their_endings(monkeypatch):

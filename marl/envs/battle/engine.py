@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from marl.envs.battle import combat, crowding, enemy, movement, nearby, outcome
-from marl.envs.battle.encode import take_snapshot
+from marl.envs.battle import combat, crowding, enemy, movement, nearby, outcome, spotting
+from marl.envs.battle.encode import take_notes, take_snapshot
 from marl.envs.battle.orders import command_agents
 from marl.envs.battle.records import BEAM, ENEMY, IDLE, NOBODY, kernel, rule, share
 from marl.envs.battle.spawn import create_units
@@ -111,6 +111,10 @@ def play(
             endings[b, 1] = result == outcome.TIMED_OUT
             endings[b, 2] = result == outcome.WON
         take_snapshot(units[b], snapshots[b])
+        if world.prob_obs_enemy < 1:
+            spotting.spot(world, battle, index, units[b], snapshots[b])
+        if snapshots.shape[1] > units.shape[1]:
+            take_notes(world, battle, units[b], snapshots[b])
 
 
 @kernel

@@ -12,9 +12,10 @@ from marl.common.spec import EnvSpec, Step
 from marl.envs.base import BatchedEnv, ResidentEnv
 from marl.envs.battle import engine, spawn, teams, terrain
 from marl.envs.battle.custom import resolve_map
-from marl.envs.battle.encode import encode_frames
+from marl.envs.battle.encode import encode_frames, snapshot_rows
 from marl.envs.battle.nearby import INDEX
 from marl.envs.battle.records import BATTLE, NOBODY, PLACEMENT, SNAPSHOT, UNIT
+from marl.envs.battle.scene import Scene, scene_of
 from marl.envs.battle.units import KINDS, templates
 from marl.envs.battle.world import BattleOptions, build_spec, build_world, fixed_roster, team_odds
 
@@ -26,7 +27,7 @@ class BattleCodec:
 
     def __init__(self, worlds: np.ndarray, spec: EnvSpec) -> None:
         self._worlds, self._spec = worlds, spec
-        self.snapshot_bytes = int(spec.n_agents + worlds[0]["n_enemies"]) * SNAPSHOT.itemsize
+        self.snapshot_bytes = snapshot_rows(worlds[0]) * SNAPSHOT.itemsize
 
     def empty_frames(self, count: int) -> tuple[np.ndarray, ...]:
         """Uninitialised obs, state, avail and alive."""
@@ -80,7 +81,7 @@ class BattleEnv(BatchedEnv):
         self.battles = np.zeros(count, BATTLE)
         self.units = np.zeros((count, n_units), UNIT)
         self._rosters = np.zeros((count, n_units), PLACEMENT)
-        self.snapshots = np.zeros((count, n_units), SNAPSHOT)
+        self.snapshots = np.zeros((count, snapshot_rows(self.worlds[0])), SNAPSHOT)
         rewards = np.zeros(count, np.float32)
         endings, dead = np.zeros((count, 3), bool), np.zeros((count, 2), np.int64)
         self._results = (rewards, endings, dead)
@@ -182,9 +183,15 @@ class BattleEnv(BatchedEnv):
         self.worlds["heuristic"] = self._heuristic = True
 
     def render(self, index: int) -> np.ndarray:
-        from marl.envs.battle.render import draw_battle
+        return self.draw(self.scene(index))
 
-        return draw_battle(self.scenario, self.units[index])
+    def scene(self, index: int) -> dict[str, Any]:
+        return scene_of(self.scenario, self.units[index]).model_dump(mode="json")
+
+    def draw(self, scene: Mapping[str, Any]) -> np.ndarray:
+        from marl.envs.battle.render import draw_scene
+
+        return draw_scene(validate(Scene, scene, "scene."))
 
     def close(self) -> None:
         if self._pool is not None:

@@ -12,6 +12,7 @@ from marl.common.errors import UserError, unknown
 
 MAP_SIZE = 32
 MAX_TEAM = 64  # a team is a 64-bit set in the spatial index
+MAX_SIGHT = 100
 _SCENARIO = re.compile(r"(protoss|terran|zerg)_([0-9]{1,9})_vs_([0-9]{1,9})")
 
 Point = tuple[float, float]
@@ -77,11 +78,8 @@ def scenario_data(name: str) -> dict[str, Any]:
     if not match:
         raise unknown("SMACv2 scenario", name, map_data()["smacv2"])
     race, n_agents, n_enemies = match[1], int(match[2]), int(match[3])
-    if not 1 <= n_agents <= n_enemies <= MAX_TEAM:
-        raise UserError(
-            f"{name} is not a possible scenario. The enemy gets the agents' team plus extras, so "
-            f"{race}_N_vs_E needs 1 <= N <= E, and the limit on E is {MAX_TEAM}."
-        )
+    if not (1 <= n_agents <= MAX_TEAM and 1 <= n_enemies <= MAX_TEAM):
+        raise UserError(f"{name} is not a possible scenario: a side has 1 to {MAX_TEAM} units.")
     entry = copy.deepcopy(map_data()["smacv2"][f"{race}_5_vs_5"])
     for size in ("obs_size", "state_size", "n_actions"):
         del entry[size]

@@ -29,7 +29,7 @@ INDEX = np.dtype(
         ("widest", "f8", 2),  # by side, the largest radius among the living
         ("turns", "u1", 2 * MAX_TEAM),  # the units that can still do something, in order of acting
         ("cones", "f8", (2 * MAX_TEAM, 4)),  # working space for steering
-        ("row", "u1", 2 * MAX_TEAM),  # likewise
+        ("row", "u1", 2 * MAX_TEAM),  # and for a list of units
     ]
 )
 """Rebuilt for each step of each battle, so a thread needs only one."""

@@ -32,6 +32,8 @@ def command_agents(world: Any, units: np.ndarray, actions: np.ndarray) -> None:
             target = _heuristic_target(world, units, unit)
         elif action >= FIRST_TARGET:
             target = action - FIRST_TARGET + (0 if unit.style == HEALER else world.n_agents)
+            if not (world.action_mask or _in_shoot_range(world, unit, units[target])):
+                continue  # SMACv2 sends no order, so the last one stands
         else:
             _order(unit, IDLE, NOBODY)
             if action >= FIRST_MOVE:
@@ -43,6 +45,14 @@ def command_agents(world: Any, units: np.ndarray, actions: np.ndarray) -> None:
         # The game rejects an impossible order and carries on with the last, as with a repeated one.
         if target != NOBODY and target != unit.target and can_target(unit, units[target]):
             _order(unit, ATTACK, target)
+
+
+@inlined
+def _in_shoot_range(world: Any, unit: Any, other: Any) -> bool:
+    """As the mask would have it, which sees positions in single precision."""
+    dx = np.float64(np.float32(other.x)) - np.float64(np.float32(unit.x))
+    dy = np.float64(np.float32(other.y)) - np.float64(np.float32(unit.y))
+    return dx * dx + dy * dy <= world.shoot_range[unit.kind] ** 2
 
 
 @inlined

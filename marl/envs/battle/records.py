@@ -62,6 +62,8 @@ UNIT = _record(
     ("i2", "scan_phase"),  # the loop, of every SCAN_PERIOD, in which an enemy looks for targets
     ("f8", "goal_x goal_y"),
     ("i8", "threats"),  # an enemy's: the set of agents that it answers first
+    ("i8", "seen_by"),  # an enemy's: the agents that may see it, if prob_obs_enemy is below 1
+    ("i2", "spotter"),  # the first of them
     # Weapon. A shot lands before the next is fired, so each unit carries its own.
     ("f8", "cooldown shot_x shot_y sweep_x sweep_y"),
     ("i2", "winding recovery shot_target shot_age"),
@@ -88,8 +90,14 @@ BATTLE = _record(
     ("?", "over"),
 )
 
-SNAPSHOT = _record(("f4", "x y health shield charge"), ("i2", "kind action"))
-"""All that SMAC shows of a unit. `charge` is the cooldown, or a healer's energy."""
+_SHOWN = _record(("f4", "x y health shield charge"), ("i2", "kind action"))
+NOTE_WORDS = _SHOWN.itemsize // 4
+SNAPSHOT = np.dtype({**(_SHOWN.fields or {}), "words": (("u4", NOTE_WORDS), 0)}, align=True)
+"""A row for each unit, with all that SMAC shows of it. `charge` is the cooldown or the energy.
+
+Options that show more add rows of notes, which are read as `words`: the number of steps, then a
+bit for each enemy and agent that says whether the one may be seen by the other.
+"""
 
 PLACEMENT = _record(("f8", "x y"), ("i4", "kind number"))
 """A request to create a unit as near as possible to a point. Creation fills in its `number`."""
@@ -99,7 +107,9 @@ WORLD = _record(
     ("f8", "move_amount attack_x0 attack_y0 attack_x1 attack_y1"),
     ("f8", "reward_death_value reward_win reward_defeat reward_negative_scale reward_scale_rate"),
     ("?", "reward_sparse reward_only_positive reward_scale"),
-    ("?", "v2 medivac_rules heuristic state_last_action"),
+    ("?", "v2 medivac_rules heuristic state_last_action obs_last_action action_mask"),
+    ("?", "obs_timestep_number state_timestep_number"),
+    ("f8", "prob_obs_enemy"),
     (("i8", 2), "shield_bits"),  # by side
     (("i8", (2, MAX_KINDS)), "type_index"),  # by side and kind
     (("f8", MAX_KINDS), "sight shoot_range per_charge per_health per_shield"),

@@ -1,15 +1,15 @@
 """Pictures of a battle, drawn with Pillow at twice the size and shrunk for smooth edges."""
 
-import math
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from marl.envs.battle.maps import MAP_SIZE, BattleMap
-from marl.envs.battle.records import AIR, BEAM, BLAST, HEALER, NOBODY
-from marl.envs.battle.units import KINDS, UNITS
+from marl.common.errors import UserError, unknown
+from marl.envs.battle.maps import MAP_SIZE
+from marl.envs.battle.records import AIR
+from marl.envs.battle.scene import Body, Scene
 
 _CELL = 44  # pixels, before shrinking
 _SHRINK = 2
@@ -19,8 +19,8 @@ Colour = tuple[int, int, int]
 _BACKGROUND = (13, 17, 26)
 _GROUND = {".": (34, 43, 58), "^": (54, 66, 84), "/": (44, 54, 71), "c": (22, 27, 38)}
 _TEAMS = ((74, 168, 255), (255, 99, 88))
-_SHOTS = ((176, 224, 255), (255, 200, 130))
 _SHIELD, _HEALING, _TEXT = (150, 235, 255), (110, 235, 150), (205, 214, 228)
+_RAYS = {"agent": (176, 224, 255), "enemy": (255, 200, 130), "healer": _HEALING}
 
 # Half of each type's outline, nose first, in radii. The other half is its mirror image.
 _OUTLINES = {
@@ -63,6 +63,8 @@ class _Canvas:
 def _ground(terrain: tuple[str, ...]) -> tuple[Image.Image, int, int]:
     """The empty battlefield, with the coordinates of its west and north edges."""
     cells = [(x, y) for y in range(MAP_SIZE) for x in range(MAP_SIZE) if terrain[y][x] != "#"]
+    if not cells:
+        raise UserError("The terrain has no ground.")
     xs, ys = zip(*cells, strict=True)
     west, east, south, north = min(xs) - 1, max(xs) + 2, min(ys) - 1, max(ys) + 2
     size = ((east - west) * _CELL, (north - south) * _CELL + _HEADER)
@@ -76,84 +78,64 @@ def _ground(terrain: tuple[str, ...]) -> tuple[Image.Image, int, int]:
     return image, west, north
 
 
-def draw_battle(scenario: BattleMap, units: np.ndarray) -> np.ndarray:
-    """Draw one battle's units [U]: uint8 [height, width, 3]."""
-    canvas = _Canvas(scenario.terrain)
-    living = sorted(units[units["health"] > 0], key=lambda unit: unit["layer"])
-    for unit in units[units["health"] <= 0]:
-        canvas.disc(unit["x"], unit["y"], unit["radius"] * 0.7, fill=(*_TEAMS[unit["side"]], 32))
+def draw_scene(scene: Scene) -> np.ndarray:
+    """Return uint8 [height, width, 3]."""
+    canvas = _Canvas(scene.terrain)
+    living = sorted((unit for unit in scene.bodies if unit.health > 0), key=lambda unit: unit.layer)
+    for unit in scene.bodies:
+        if unit.unit not in _OUTLINES:
+            raise unknown("unit", unit.unit, _OUTLINES)
+        if unit.health <= 0:
+            canvas.disc(unit.x, unit.y, unit.radius * 0.7, fill=(*_TEAMS[unit.side], 32))
     for unit in living:
         _draw_body(canvas, unit)
-    for unit in units:
-        _draw_shot(canvas, units, unit)
+    for blast in scene.blasts:
+        canvas.disc(*blast, fill=(170, 230, 80, 22))
+    for ray in scene.rays:
+        canvas.ray(ray.start, ray.end, _RAYS[ray.source])
     for unit in living:
         _draw_bars(canvas, unit)
     for side in range(2):
-        _draw_team(canvas, units[units["side"] == side], side)
+        _draw_team(canvas, [unit for unit in scene.bodies if unit.side == side], side)
     return np.array(canvas.image.reduce(_SHRINK))
 
 
-def _draw_body(canvas: _Canvas, unit: np.void) -> None:
-    x, y, radius, colour = unit["x"], unit["y"], unit["radius"], _TEAMS[unit["side"]]
-    lift = 0.35 if unit["layer"] == AIR else 0.07
+def _draw_body(canvas: _Canvas, unit: Body) -> None:
+    x, y, radius, colour = unit.x, unit.y, unit.radius, _TEAMS[unit.side]
+    lift = 0.35 if unit.layer == AIR else 0.07
     canvas.disc(x + lift, y - lift, radius, fill=(0, 0, 0, 70))
     canvas.disc(x, y, radius, fill=(*colour, 50), outline=(*colour, 130), width=2)
-    half = _OUTLINES[KINDS[unit["kind"]]]
-    dx, dy = unit["facing_x"] * radius, unit["facing_y"] * radius
+    half = _OUTLINES[unit.unit]
+    dx, dy = unit.facing_x * radius, unit.facing_y * radius
     outline = [*half, *((ahead, -left) for ahead, left in reversed(half))]
     points = [canvas.at(x + a * dx - b * dy, y + a * dy + b * dx) for a, b in outline]
     canvas.pen.polygon(points, colour, outline=(255, 255, 255, 170))
     canvas.disc(x, y, radius * 0.2, fill=(255, 255, 255, 220))
 
 
-def _draw_shot(canvas: _Canvas, units: np.ndarray, unit: np.void) -> None:
-    """Show a shot in flight, or one fired since the previous frame."""
-    colour, here = _SHOTS[unit["side"]], (unit["x"], unit["y"])
-    shot = (unit["shot_x"], unit["shot_y"])
-    fresh = unit["health"] > 0 and unit["cooldown"] > unit["period"] - 8
-    if unit["style"] == BLAST:
-        if unit["shot_age"] and unit["health"] <= 0:
-            canvas.disc(*here, unit["splash"], fill=(170, 230, 80, 22))
-    elif unit["style"] == BEAM and unit["shot_target"] != NOBODY:
-        reach = UNITS["colossus"]["splash"]["length"] / 2
-        dx, dy = unit["sweep_x"] * reach, unit["sweep_y"] * reach
-        ends = (shot[0] - dx, shot[1] - dy), (shot[0] + dx, shot[1] + dy)
-        for start, end in ((here, ends[0]), (here, ends[1]), ends):
-            canvas.ray(start, end, colour)
-    elif unit["missile_speed"] and unit["shot_target"] != NOBODY and math.dist(here, shot):
-        tail = min(1.5 / math.dist(here, shot), 1)
-        start = (shot[0] + (here[0] - shot[0]) * tail, shot[1] + (here[1] - shot[1]) * tail)
-        canvas.ray(start, shot, colour)
-    elif unit["target"] != NOBODY and unit["planted"] and unit["health"] > 0:
-        target = units[unit["target"]]
-        if unit["style"] == HEALER or fresh:
-            healing = unit["style"] == HEALER
-            canvas.ray(here, (target["x"], target["y"]), _HEALING if healing else colour)
-
-
-def _draw_bars(canvas: _Canvas, unit: np.void) -> None:
-    left, top = canvas.at(unit["x"] - unit["radius"], unit["y"] + unit["radius"] + 0.2)
-    width, health = 2 * unit["radius"] * _CELL, unit["health"] / unit["max_health"]
+def _draw_bars(canvas: _Canvas, unit: Body) -> None:
+    left, top = canvas.at(unit.x - unit.radius, unit.y + unit.radius + 0.2)
+    width, health = 2 * unit.radius * _CELL, unit.health / unit.max_health
     colour = _HEALING if health > 0.5 else (250, 205, 80) if health > 0.25 else (255, 110, 80)
     _draw_bar(canvas, (left, top, width, 5), health, colour)
-    if unit["max_shield"]:
-        _draw_bar(canvas, (left, top - 7, width, 5), unit["shield"] / unit["max_shield"], _SHIELD)
+    if unit.max_shield:
+        _draw_bar(canvas, (left, top - 7, width, 5), unit.shield / unit.max_shield, _SHIELD)
 
 
 def _draw_bar(canvas: _Canvas, box: tuple[float, ...], fraction: float, colour: Colour) -> None:
     left, top, width, height = box
     canvas.pen.rectangle((left, top, left + width, top + height), (70, 80, 98, 200))
     if fraction > 0:
-        canvas.pen.rectangle((left, top, left + width * fraction, top + height), colour)
+        canvas.pen.rectangle((left, top, left + width * min(fraction, 1), top + height), colour)
 
 
-def _draw_team(canvas: _Canvas, team: np.ndarray, side: int) -> None:
+def _draw_team(canvas: _Canvas, team: list[Body], side: int) -> None:
     """A side's survivors and its remaining health and shields, above the field."""
-    alive = team[team["health"] > 0]
+    alive = [unit for unit in team if unit.health > 0]
     width = canvas.image.width / 2 - 1.5 * _CELL
     left = canvas.image.width / 2 + _CELL / 2 if side else _CELL
     label = f"{('Agents', 'Enemies')[side]}  {len(alive)} / {len(team)}"
     canvas.pen.text((left, 22), label, _TEXT, ImageFont.load_default(28))
-    full = (team["max_health"] + team["max_shield"]).sum()
-    strength = (alive["health"] + alive["shield"]).sum() / full
+    full = sum(unit.max_health + unit.max_shield for unit in team)
+    strength = sum(unit.health + unit.shield for unit in alive) / max(full, 1)
     _draw_bar(canvas, (left, _HEADER, width, 11), strength, _TEAMS[side])

@@ -11,7 +11,7 @@ from marl.common.errors import UserError
 from marl.common.spec import EnvSpec, Step
 from marl.envs.base import ResidentEnv
 from marl.envs.battle import cuda, engine, spawn, teams, terrain
-from marl.envs.battle.encode import encode_frames
+from marl.envs.battle.encode import encode_frames, snapshot_rows
 from marl.envs.battle.maps import BattleMap
 from marl.envs.battle.nearby import INDEX
 from marl.envs.battle.records import BATTLE, NOBODY, PLACEMENT, SNAPSHOT, UNIT
@@ -80,7 +80,8 @@ class ResidentBattles(ResidentEnv):
         if self.device.type == "cuda":
             cuda.require_compiler()
         self.n_units = scenario.n_agents + scenario.n_enemies
-        self.snapshot_bytes = self.n_units * SNAPSHOT.itemsize
+        self._rows = snapshot_rows(worlds[0])
+        self.snapshot_bytes = self._rows * SNAPSHOT.itemsize
         constants = (worlds, terrain.routes(scenario.terrain), templates(), spawn.spiral())
         self._worlds, self._routes, self._templates, self._offsets = (
             Records.of(array, self.device) for array in constants
@@ -92,7 +93,7 @@ class ResidentBattles(ResidentEnv):
         battles["random"] = seeds
         self._battles = Records.of(battles, device)
         self._units = Records.zeros((count, self.n_units), UNIT, device)
-        self._snapshots = Records.zeros((count, self.n_units), SNAPSHOT, device)
+        self._snapshots = Records.zeros((count, self._rows), SNAPSHOT, device)
         self._indexes = Records.zeros((count,), INDEX, device)
         self._illegal = torch.zeros(count, dtype=torch.bool, device=device)
         self._results = rewards, endings, dead = (
@@ -127,7 +128,7 @@ class ResidentBattles(ResidentEnv):
 
     def decode(self, snapshots: Tensor) -> tuple[Tensor, ...]:
         count = len(snapshots)
-        seen = Records(snapshots.view(count, self.n_units, SNAPSHOT.itemsize), SNAPSHOT)
+        seen = Records(snapshots.view(count, self._rows, SNAPSHOT.itemsize), SNAPSHOT)
         frames = self._empty_frames(count)
         wanted = torch.ones(count, dtype=torch.bool, device=self.device)
         run(encode_frames, self.device, count, self._worlds, seen, wanted, *frames)

@@ -21,7 +21,7 @@ def draw_rosters(
         allies, extras = roster[:n_agents], roster[2 * n_agents :]
         _draw_team(battle, allies, odds, never_alone)
         _draw_team(battle, extras, odds, never_alone)
-        for i in range(n_agents):
+        for i in range(min(n_agents, len(roster) - n_agents)):
             roster[n_agents + i].kind = allies[i].kind
         if uniform(battle) < 0.5:
             _reflect(battle, roster, n_agents)
@@ -44,9 +44,11 @@ def _draw_team(battle: Any, team: np.ndarray, odds: np.ndarray, never_alone: int
 @rule
 def _reflect(battle: Any, roster: np.ndarray, n_agents: int) -> None:
     for i in range(n_agents):
-        ally, twin = roster[i], roster[n_agents + i]
+        ally = roster[i]
         ally.x, ally.y = uniform(battle) * (_CENTRE - 1), uniform(battle) * MAP_SIZE
-        twin.x, twin.y = MAP_SIZE - ally.x, ally.y
+        if n_agents + i < len(roster):
+            twin = roster[n_agents + i]
+            twin.x, twin.y = MAP_SIZE - ally.x, ally.y
     for extra in roster[2 * n_agents :]:
         extra.x, extra.y = _CENTRE + uniform(battle) * _CENTRE, uniform(battle) * MAP_SIZE
 

@@ -50,7 +50,7 @@ def templates() -> np.ndarray:
         table["footprint"][kind] = _FOOTPRINT.get(name, _USUAL_FOOTPRINT)
         table["backswing"][kind] = _BACKSWING.get(name, _USUAL_BACKSWING) * LOOPS_PER_SECOND
     table["kind"] = np.arange(len(KINDS))
-    for field in ("target", "action", "locked", "provoker", "shot_target", "victim"):
+    for field in ("target", "action", "locked", "provoker", "shot_target", "victim", "spotter"):
         table[field] = NOBODY
     return table
 

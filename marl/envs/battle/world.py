@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from marl.common.settings import Config
 from marl.common.spec import ActionSpec, EnvSpec, TargetLayout
 from marl.envs.battle import records, terrain
-from marl.envs.battle.maps import BattleMap
+from marl.envs.battle.maps import MAX_SIGHT, BattleMap
 from marl.envs.battle.records import ALLY, ENEMY, FIRST_TARGET, PLACEMENT, WORLD
 from marl.envs.battle.units import KINDS, UNITS, templates
 
@@ -23,7 +23,7 @@ SCRIPTS = {
 
 
 class BattleOptions(Config):
-    """The `env.` settings. All but the last two have SMAC's names, meanings and defaults."""
+    """The `env.` settings. All but the last three have SMAC's names, meanings and defaults."""
 
     reward_sparse: bool = False
     reward_only_positive: bool = True
@@ -34,8 +34,14 @@ class BattleOptions(Config):
     reward_scale: bool = True
     reward_scale_rate: float = Field(20, gt=0, le=1e6)
     state_last_action: bool = True
+    obs_last_action: bool = False
+    obs_timestep_number: bool = False
+    state_timestep_number: bool = False
+    prob_obs_enemy: float = Field(1, ge=0, le=1)
+    action_mask: bool = True
     step_mul: int = Field(8, ge=1, le=64)
     move_amount: float = Field(2, gt=0, le=4)
+    sight_range: float | None = Field(None, ge=0, le=MAX_SIGHT, description="Of every agent.")
     threads: int = Field(1, ge=1, le=64, description="Threads that share a large batch.")
     map: dict[str, Any] | None = Field(None, description="A YAML map's content, as recorded.")
 
@@ -62,7 +68,7 @@ def build_world(scenario: BattleMap, options: BattleOptions) -> np.ndarray:
     """Return the WORLD record, in an array of one."""
     worlds = np.zeros(1, WORLD)
     world = worlds[0]
-    for name, value in options.model_dump(exclude={"threads", "map"}).items():
+    for name, value in options.model_dump(exclude={"sight_range", "threads", "map"}).items():
         world[name] = value
     for name in ("n_agents", "n_enemies", "episode_limit"):
         world[name] = getattr(scenario, name)
@@ -90,6 +96,8 @@ def build_world(scenario: BattleMap, options: BattleOptions) -> np.ndarray:
             world["shoot_range"][kind] = (
                 smac["v2_shoot_range"] if scenario.is_v2 else V1_SHOOT_RANGE
             )
+    if options.sight_range is not None:
+        world["sight"] = options.sight_range
     return worlds
 
 
@@ -99,24 +107,30 @@ def build_spec(scenario: BattleMap, world: np.void) -> EnvSpec:
     ally_bits, enemy_bits = (int(bits + world["type_bits"]) for bits in world["shield_bits"])
     n_actions = FIRST_TARGET + (max(n, e) if world["heals"].any() else e)
     own = 1 + ally_bits + 2 * scenario.is_v2
-    last_actions = n * n_actions if world["state_last_action"] else 0
+    teammate = 5 + ally_bits + (n_actions if world["obs_last_action"] else 0)
+    # SMAC makes room for the time twice, and leaves the first entry at zero. SMACv2 does not.
+    clock = (1 if scenario.is_v2 else 2) if world["obs_timestep_number"] else 0
+    state_dim = n * (4 + ally_bits) + e * (3 + enemy_bits) + int(world["state_timestep_number"])
+    state_dim += n * n_actions if world["state_last_action"] else 0
     agents = sorted(group.unit for group in scenario.allies for _ in range(group.count))
     types = sorted(set(agents))
-    obs_dim = 4 + e * (5 + enemy_bits) + (n - 1) * (5 + ally_bits) + own
-    shown = scenario.ally_types  # an observation ends with the agent's own type
-    healer_flag = obs_dim - len(shown) + shown.index("medivac") if "medivac" in shown else -1
+    obs_dim = 4 + e * (5 + enemy_bits) + (n - 1) * teammate + own + clock
+    shown = scenario.ally_types  # an observation ends with the agent's own type, then the time
+    healer_flag = (
+        obs_dim - clock - len(shown) + shown.index("medivac") if "medivac" in shown else -1
+    )
     if n_actions < FIRST_TARGET + n:  # a medivac only among the enemies
         healer_flag = -1
     return EnvSpec(
         n_agents=n,
         obs_dim=obs_dim,
-        state_dim=n * (4 + ally_bits) + e * (3 + enemy_bits) + last_actions,
+        state_dim=state_dim,
         actions=ActionSpec(choices=(n_actions,)),
         horizon=scenario.episode_limit,
         roles=tuple(types.index(unit) for unit in agents),
         has_wins=True,
         unit_dim=4 + ally_bits,
-        entities=TargetLayout(4, e, 5 + enemy_bits, FIRST_TARGET, 5 + ally_bits).groups(n, obs_dim),
+        entities=TargetLayout(4, e, 5 + enemy_bits, FIRST_TARGET, teammate).groups(n, obs_dim),
         healer_flag=healer_flag,
     )
 

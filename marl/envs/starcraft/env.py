@@ -221,11 +221,6 @@ def _upstream_keywords(
         keywords["difficulty"] = str(keywords["difficulty"])
     if not isinstance(keywords.get("game_version") or "", str):  # YAML reads 4.10 as 4.1
         raise UserError("Write env.game_version with three parts, such as 4.10.0.")
-    if keywords.get("prob_obs_enemy", 1) != 1 and not getattr(options, "row_wipe", True):
-        raise UserError(
-            "env.prob_obs_enemy works through the code that wipes enemy rows, "
-            "so it needs env.row_wipe=true."
-        )
     return keywords
 
 
@@ -235,9 +230,13 @@ def _spec(name: str, view: View, limit: int, keywords: Mapping[str, Any]) -> Env
     from marl.envs.battle.world import BattleOptions, build_spec, build_world
 
     scenario = load_map(name)
-    options = validate(
-        BattleOptions, {"state_last_action": keywords.get("state_last_action", True)}
+    layout = (
+        "state_last_action",
+        "obs_last_action",
+        "obs_timestep_number",
+        "state_timestep_number",
     )
+    options = validate(BattleOptions, {key: keywords[key] for key in layout if key in keywords})
     usual = build_spec(scenario, build_world(scenario, options)[0])
     (n_agents, obs_dim), n_actions = view.obs.shape, view.avail.shape[1]
     same_view = (n_agents, obs_dim, n_actions) == (usual.n_agents, usual.obs_dim, usual.n_actions)

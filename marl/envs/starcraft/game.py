@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from marl.common.errors import RunError, UserError
+from marl.envs.battle.maps import MAX_SIGHT
 from marl.envs.outside.options import WorkerOptions, construct, package_versions
 from marl.envs.starcraft.installation import binary_problem, import_problem
 from marl.envs.workers import START_SECONDS, pulse
@@ -28,6 +29,7 @@ class GameOptions(WorkerOptions):
         5, gt=0, le=20, description="Crashes of one game in a row that end a run."
     )
     save_replays: bool = Field(False, description="Save each game's replay when it closes.")
+    sight_range: float | None = Field(None, ge=0, le=MAX_SIGHT, description="Of every agent.")
 
     @field_validator("workers")
     @classmethod
@@ -131,6 +133,8 @@ class Game:
         keywords = copy.deepcopy(self._keywords) | {"seed": seed}  # the wrapper edits its config
         self._env = construct(self._package, self._class, keywords, type(self._options))
         self._inner = self._env.env if self._package == "smacv2" else self._env
+        if (sight := self._options.sight_range) is not None:  # upstream has no keyword for it
+            self._inner.unit_sight_range = lambda agent_id: sight
 
     def _restarts(self) -> int:
         return getattr(self._inner, "force_restarts", 0)
@@ -157,13 +161,29 @@ class Game:
             inner.max_reward = inner.reward_win + len(enemies) * inner.reward_death_value + health
 
     def _view(self) -> View:
-        if isinstance(self._options, GameOptionsV2) and not self._options.row_wipe:
-            self._inner.obs_enemies[:] = 1
+        plain = isinstance(self._options, GameOptionsV2) and not self._options.row_wipe
         return View(
-            np.array(self._env.get_obs(), np.float32),
+            self._plain_obs() if plain else np.array(self._env.get_obs(), np.float32),
             np.array(self._env.get_state(), np.float32),
             np.array(self._env.get_avail_actions(), bool),
         )
+
+    def _plain_obs(self) -> np.ndarray:
+        """SMACv2's observations, where a hidden enemy blanks its own row and no other."""
+        inner, allowed = self._inner, None
+        if self._keywords.get("prob_obs_enemy", 1) < 1:
+            self._env.get_obs()  # upstream draws who may see an enemy as it observes
+            allowed = inner.obs_enemies.copy()  # [E, N]
+        inner.obs_enemies[:] = 1
+        obs = np.array(self._env.get_obs(), np.float32)
+        if allowed is not None:
+            inner.obs_enemies[:] = allowed
+            start, (count, width) = (
+                inner.get_obs_move_feats_size(),
+                inner.get_obs_enemy_feats_size(),
+            )
+            obs[:, start : start + count * width] *= allowed.T.repeat(width, axis=1)
+        return obs
 
 
 @contextmanager

@@ -12,14 +12,16 @@ from numba.cpython.unsafe import numbers
 import marl
 from marl.envs import make_env
 from marl.envs.battle import cuda, resident
+from tests.envs.battle.test_options import EVERYTHING
 
 HOPPER = (9, 0)
-MAPS = ["MMM2", "2c_vs_64zg", "corridor", "protoss_5_vs_5", "zerg_5_vs_5"]
+MAPS = ["MMM2", "2c_vs_64zg", "corridor", "protoss_5_vs_5", "zerg_5_vs_5", "terran_6_vs_4"]
+OPTIONS = {"terran_6_vs_4": EVERYTHING}
 FIELDS = ("obs", "state", "avail", "alive", "reward", "terminated", "truncated", "won", "snapshot")
 
 
 def assert_same_episodes(name, device, count=3):
-    host = make_env(f"battle:{name}")
+    host = make_env(f"battle:{name}", OPTIONS.get(name, {}))
     twin, seeds, rng = host.resident(device), np.arange(count) + 5, np.random.default_rng(0)
     ours, theirs, active = host.reset(seeds), twin.reset(seeds), np.ones(count, bool)
     while active.any():

@@ -152,8 +152,8 @@ def test_other_options_take_effect():
     ("name", "options", "message"),
     [
         ("2s3x", {}, "Did you mean '2s3z'"),
-        ("zerg_5_vs_4", {}, "1 <= N <= E"),
-        ("zerg_5_vs_65", {}, "limit on E is 64"),
+        ("zerg_5_vs_0", {}, "1 to 64 units"),
+        ("zerg_5_vs_65", {}, "1 to 64 units"),
         ("3m", {"reward_wins": 1}, "env.reward_win'"),
         ("3m", {"step_mul": 0}, "env.step_mul"),
         ("3m", {"reward_scale_rate": 0}, "env.reward_scale_rate"),

@@ -144,8 +144,21 @@ class _Env2(StarCraft2Env):
         rows = np.array(super().get_obs())
         rows[:, :3] = self.drawn
         rows[:, 4] = self.obs_enemies.all()  # the wipe
-        self.obs_enemies[0] = 0
+        rows[:, 5] = self.unit_sight_range(0)
+        if self.prob_obs_enemy == 1:
+            self.obs_enemies[0] = 0
+        elif not self.obs_enemies.any():
+            self.obs_enemies[:] = np.eye(*self.obs_enemies.shape)  # agent j spots enemy j
         return list(rows)
+
+    def unit_sight_range(self, agent_id):
+        return 9
+
+    def get_obs_move_feats_size(self):
+        return 4
+
+    def get_obs_enemy_feats_size(self):
+        return self.sizes["n_enemies"], 8
 
 
 class StarCraftCapabilityEnvWrapper:
@@ -153,9 +166,11 @@ class StarCraftCapabilityEnvWrapper:
         assert use_unit_ranges and obs_own_pos and "smac" not in sys.modules
         assert "env_key" not in capability_config["team_gen"]
         capability_config["team_gen"]["env_key"] = "team_gen"
-        for key in ("min_attack_range", "conic_fov", "prob_obs_enemy", "action_mask"):
+        for key in ("min_attack_range", "conic_fov", "action_mask"):
             del kwargs[key]
+        prob_obs_enemy = kwargs.pop("prob_obs_enemy")
         self.env = _Env2(**kwargs)
+        self.env.prob_obs_enemy = prob_obs_enemy
         race, config = kwargs["map_name"].removeprefix("10gen_"), capability_config
         self.env.sizes = map_data()["smacv2"][
             f"{race}_{config['n_units']}_vs_{config['n_enemies']}"

@@ -58,7 +58,7 @@ def game(tmp_path, monkeypatch):
         ("smac:3m", {"workers": 0}, "at least one"),
         ("smac:3m", {"game_version": 4.1}, "4.10.0"),
         ("smac:3m", {"dificulty": 3}, "Did you mean 'env.difficulty'"),
-        (V2, {"prob_obs_enemy": 0.0}, "env.row_wipe=true"),
+        (V2, {"sight_range": -1}, "env.sight_range"),
     ],
 )
 def test_a_mistaken_request_is_named(game, name, options, message):
@@ -172,6 +172,13 @@ def test_a_seed_fixes_v2_teams_and_every_win_pays_20(game):
     assert (first[0].obs[0, 0, :3] != first[0].obs[1, 0, :3]).all()
     assert first[1].reward.tolist() == second[1].reward.tolist() == [20, 20]
     assert first[1].obs[..., 4].all() and env.options["row_wipe"] is False
+
+
+def test_sight_and_spotting_are_set_as_in_the_simulator(game):
+    with make_env(V2, ONE | {"sight_range": 4, "prob_obs_enemy": 0.0}) as env:
+        for step in play(env, [1], action=WIN):
+            rows = step.obs[0, :, 4:44].reshape(5, 5, 8)
+            assert (rows.any(axis=-1) == np.eye(5)).all() and rows[0, 0, 1] == 4
 
 
 def test_the_row_wipe_can_be_kept_and_a_bad_spawn_leaks_no_game(game):
