@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT))  # run as a script, from any folder
+sys.path.insert(0, str(Path(__file__).parents[1]))  # run as a script, from any folder
 
 from benchmarks.common import print_table
 from benchmarks.peers.battle_vectors import mismatches
@@ -25,6 +24,7 @@ from benchmarks.peers.real_game import Played, RealPolicy, play, report_deaths, 
 from marl.common.errors import UserError
 from marl.common.files import read_json
 
+ROOT = Path(__file__).resolve().parents[1]
 # The policies whose results were looked at while the rules were chosen. Any other is held out.
 IN_SAMPLE = {
     *("3m-1", "3m-4", "8m-2", "2s3z-1", "2s3z-2", "MMM2-3", "corridor-1", "2c_vs_64zg-1"),

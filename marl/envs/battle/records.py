@@ -92,7 +92,8 @@ BATTLE = _record(
 
 _SHOWN = _record(("f4", "x y health shield charge"), ("i2", "kind action"))
 NOTE_WORDS = _SHOWN.itemsize // 4
-SNAPSHOT = np.dtype({**(_SHOWN.fields or {}), "words": (("u4", NOTE_WORDS), 0)}, align=True)
+_NOTE: Any = {"words": (("u4", NOTE_WORDS), 0)}  # the same bytes under another name
+SNAPSHOT = np.dtype(_SHOWN.fields | _NOTE, align=True)
 """A row for each unit, with all that SMAC shows of it. `charge` is the cooldown or the energy.
 
 Options that show more add rows of notes, which are read as `words`: the number of steps, then a
