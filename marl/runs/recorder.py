@@ -188,9 +188,10 @@ class Recorder:
         self, path: Path, weights: Mapping[str, Any], steps: int, durable: bool
     ) -> None:
         options = dict(self.settings["env"])
-        origin = Origin(options.pop("name"), options, self.revisions)
-        policy = self.runner.algorithm.policy
-        save_policy(path, policy, weights, origin, steps, durable)
+        changed = {key: value for key, value in self.plan.changed.items() if key.startswith("env.")}
+        origin = Origin(options.pop("name"), options, self.revisions, changed)
+        policy, interface = self.runner.algorithm.policy, self.runner.collector.env.interface
+        save_policy(path, policy, weights, origin, steps, durable, interface)
 
     def _draw_new_curves(self) -> None:
         plan, history = self.plan, self.runner.history

@@ -11,16 +11,15 @@ from marl.common.errors import UserError
 from marl.common.formats import UNRECORDED
 from marl.common.revisions import describe_changes
 from marl.common.settings import flattened, merged
-from marl.common.spec import EnvSpec
 from marl.common.user_code import trust
 from marl.common.user_code.identity import code_revisions, refresh
 from marl.common.user_code.names import same_name
 from marl.common.user_code.objects import side_effects_ignored
 from marl.envs import EnvName, make_env
 from marl.envs.base import BatchedEnv
-from marl.networks.policy import Policy
 from marl.runs.factories import can_be_rebuilt, name_of
-from marl.store.policies import Origin, load_policy, policy_origin, stored_agent
+from marl.store.loaded import LoadedPolicy, Origin, Task
+from marl.store.policies import load_policy, stored_agent
 
 _log = logging.getLogger(__name__)
 
@@ -67,16 +66,20 @@ def reopened(
 
 
 def reopened_policy(
-    file: str | os.PathLike[str], env: str | EnvSpec | None, agent: str | type | None
-) -> Policy:
+    file: str | os.PathLike[str],
+    env: Task | None,
+    agent: str | type | None,
+    settings: Mapping[str, Any] | None = None,
+) -> LoadedPolicy:
     """Load a policy with `agent`, or else with the agent that it names, if that may be run."""
     if not (stored := stored_agent(file)):
-        return load_policy(file, env, agent=agent)
+        return load_policy(file, env, settings=settings, agent=agent)
     if agent is None:
         trust.check_stored(stored["name"], trust.AGENT, file)
     plugins = {"agent": agent or stored["name"]}
     refresh(plugins)
-    policy, origin = load_policy(file, env, agent=plugins["agent"]), policy_origin(file)
+    policy = load_policy(file, env, settings=settings, agent=plugins["agent"])
+    origin = policy.origin
     trust.vouch(agent, trust.AGENT)
     if origin and (changes := describe_changes(origin.revisions, code_revisions(plugins))):
         # The same weights in other code are another policy, and nothing else would tell.

@@ -1,8 +1,7 @@
-"""Policy files: saving, finding and loading them, and checking that one fits a task."""
+"""Policy files: saving, finding and loading them."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +9,22 @@ import torch
 
 from marl.common.errors import UserError
 from marl.common.formats import check_fields, upgrade_policy
-from marl.common.revisions import Revisions
 from marl.common.spec import EnvSpec
 from marl.common.user_code.classes import name_of_class, users_errors
-from marl.envs import make_env
+from marl.envs.outside.interface import read_layout
+from marl.envs.outside.layout import Layout
 from marl.networks.agent import AgentNetwork
 from marl.networks.agents import AGENTS, find_agent
 from marl.networks.agents.base import Agent
 from marl.networks.config import NetworkConfig
 from marl.networks.policy import Policy
 from marl.store.folder import RunFolder
+from marl.store.loaded import LoadedPolicy, Origin, Task, as_loaded, measured
 from marl.store.pymarl_agents import read_pymarl_agent
 from marl.store.storage import read_state, write_state
 
 PYMARL_SUFFIXES = (".th", ".pt", ".pth")
 MAX_BYTES = 2 * 2**30
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The environment that a policy was trained in."""
-
-    env: str
-    options: Mapping[str, Any]
-    revisions: Revisions = field(default_factory=dict)
 
 
 def save_policy(
@@ -43,12 +34,15 @@ def save_policy(
     origin: Origin,
     steps: int,
     durable: bool = False,
+    interface: Mapping[str, Any] | None = None,
 ) -> None:
     """Save `weights`, a state of `policy`, with all that is needed to rebuild it."""
     content = {
         "kind": "policy",
         "env": {"name": origin.env, **origin.options},
         "revisions": dict(origin.revisions),
+        "changed": origin.changed,
+        "interface": interface,
         "steps": steps,
         "spec": policy.spec.to_dict(),
         "network": policy.network.config.model_dump(),
@@ -61,24 +55,28 @@ def save_policy(
 
 def load_policy(
     path: str | os.PathLike[str],
-    env: str | EnvSpec | None = None,
+    env: Task | None = None,
     *,
+    settings: Mapping[str, Any] | None = None,
     agent: str | type | None = None,
-) -> Policy:
+) -> LoadedPolicy:
     """Load a run folder's best policy, a policy file, or a PyMARL or EPyMARL `agent.th`.
 
-    With `env`, such as "battle:3m", a policy that cannot play that task is refused. An `agent.th`
-    does not record its task, and so needs it. No code that the file names is run, so a policy with
-    a user's agent needs `agent`: its class, or `py:FILE:CLASS`.
+    With `env`, a name or a factory, it is fitted to that task and takes its agents and spaces, or
+    is refused. `settings` holds that task's options. An `agent.th` does not record its task, and
+    so needs `env`. No code that the file names is run, so a policy with a user's agent needs
+    `agent`: its class, or `py:FILE:CLASS`.
     """
     file = _policy_file(path)
-    if isinstance(env, str):
-        with make_env(env) as made:
-            env = made.spec
+    if settings and env is None:
+        raise UserError("Options need their environment, which is not run unless named: give env.")
     if file.suffix in PYMARL_SUFFIXES:
         if env is None:
             raise UserError(f"{file} does not say which task it plays. Name it: --env battle:MAP.")
-        return read_pymarl_agent(file, env)
+        spec, interface = measured(env, settings, None, file)
+        theirs = as_loaded(read_pymarl_agent(file, spec))
+        theirs.file, theirs.layout = Path(path), Layout(interface) if interface else None
+        return theirs
     content = _read(file)
     try:
         spec, config = EnvSpec.from_dict(content["spec"]), NetworkConfig(**content["network"])
@@ -86,12 +84,10 @@ def load_policy(
         raise UserError(f"{file} is from a newer marl. Upgrade to read it.") from None
     check_fields(content["spec"], spec.to_dict(), file, "spec.")
     check_fields(content["network"], config.model_dump(), file)
-    trained_on = f"{os.fspath(path)} was trained on {content['env']['name']}"
-    if env is not None and config.agent is None and (problem := _misfit(spec, config, env)):
-        raise UserError(f"{trained_on} {problem}.")
     kind = _agent_class(file, config.agent, agent)
     with torch.random.fork_rng(devices=[]), users_errors("The agent"):
-        policy = Policy(AgentNetwork(config, spec, content["n_outputs"], kind), content["squash"])
+        network = AgentNetwork(config, spec, content["n_outputs"], kind)
+    policy = LoadedPolicy(network, content["squash"])
     try:
         policy.load_state_dict(content["weights"])
     except RuntimeError as error:
@@ -99,12 +95,10 @@ def load_policy(
         raise UserError(
             f"The weights in {file} do not fit the agent's layers: {detail:.300}"
         ) from None
-    if env is not None and (config.agent is not None or env.n_agents != spec.n_agents):
-        try:
-            policy = policy.for_task(env)
-        except UserError as error:
-            raise UserError(f"{trained_on}. {error}") from None
-    return policy.requires_grad_(False).eval()
+    policy.file, policy.origin, policy.steps = Path(path), _origin(content, file), content["steps"]
+    if content.get("interface") is not None:
+        policy.layout = read_layout(content["interface"], spec, file)
+    return policy.requires_grad_(False).eval() if env is None else policy.for_task(env, settings)
 
 
 def stored_agent(path: str | os.PathLike[str]) -> dict[str, Any] | None:
@@ -134,13 +128,16 @@ def _agent_class(file: Path, stored: Mapping[str, Any] | None, given: Any) -> ty
 def policy_origin(path: str | os.PathLike[str]) -> Origin | None:
     """Return where the policy was trained, if its file says."""
     file = _policy_file(path)
-    if file.suffix in PYMARL_SUFFIXES:
-        return None
-    content = _read(file)
+    return None if file.suffix in PYMARL_SUFFIXES else _origin(_read(file), file)
+
+
+def _origin(content: Mapping[str, Any], file: Path) -> Origin:
     if not isinstance(content["env"], dict) or not isinstance(content["env"].get("name"), str):
         raise UserError(f"{file} is damaged: it does not name its environment.")
-    options = dict(content["env"])
-    return Origin(options.pop("name"), options, content["revisions"])
+    options, changed = dict(content["env"]), content.get("changed")
+    if not isinstance(changed, dict | None) or type(content["steps"]) is not int:
+        raise UserError(f"{file} is damaged: it does not say how it was trained.")
+    return Origin(options.pop("name"), options, content["revisions"], changed)
 
 
 def _policy_file(path: str | os.PathLike[str]) -> Path:
@@ -159,32 +156,6 @@ def _policy_file(path: str | os.PathLike[str]) -> Path:
             "PyMARL agent.th. 'random' and 'heuristic' can only be evaluated or watched."
         )
     return path
-
-
-def _misfit(trained: EnvSpec, config: NetworkConfig, task: EnvSpec) -> str | None:
-    """Say why a built-in agent that was trained for one spec cannot play another."""
-
-    def describe(spec: EnvSpec) -> str:
-        image = f" of shape {spec.image}" if spec.image else ""
-        choices = f" {spec.actions.choices}" if len(spec.actions.choices) > 1 else ""
-        return (
-            f"{spec.n_agents} agents, {spec.obs_dim} observations{image} and "
-            f"{spec.n_actions} {spec.actions.kind} actions{choices}"
-        )
-
-    by_number = config.agent_id or config.sharing != "all"
-    same_team = trained if by_number else replace(trained, n_agents=task.n_agents)
-    if describe(same_team) != describe(task) or trained.actions != task.actions:
-        return f"with {describe(trained)}, but this task has {describe(task)}"
-    if (config.sort_units or config.score_targets) and trained.targets != task.targets:
-        return "with other kinds of unit, and would misread this task's observations"
-    if config.sharing == "role" and _roles(trained) != _roles(task):
-        return f"for the roles {_roles(trained)}, but this task has {_roles(task)}"
-    return None
-
-
-def _roles(spec: EnvSpec) -> tuple[int, ...]:
-    return spec.roles or (0,) * spec.n_agents
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -77,7 +77,7 @@ def open_match(
         if policy == "heuristic":
             made.use_heuristic()
         elif not scripted:
-            actor = PolicyActor(reopened_policy(policy, made.spec, agent))
+            actor = PolicyActor(reopened_policy(policy, made, agent))
         yield Match(made, name, actor, seeds)
 
 

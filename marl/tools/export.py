@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from marl.common.errors import RunError, UserError, require
 from marl.common.files import check_output, write_output
 from marl.networks.policy import Policy
 from marl.runs.reopening import reopened_policy
-from marl.store.policies import policy_origin
+from marl.store.loaded import LoadedPolicy
 from marl.tools.evaluate import SCRIPTED
 from marl.training.process import isolated_torch
 
@@ -24,14 +25,24 @@ OUTPUTS = ("actions", "next_memory")
 OPSET = 18
 
 
-def export(source: str, out: Path, env: str | None = None, agent: str | None = None) -> Policy:
+def export(
+    source: str,
+    out: Path,
+    env: str | None = None,
+    agent: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> LoadedPolicy:
     """Write `Policy.forward` for any number of teams, having checked it in onnxruntime."""
     check_output(out, ".onnx")
-    if source in SCRIPTED:
+    if source in SCRIPTED or source.startswith("py:"):
         raise UserError(f"{source!r} has no network to export. Give a run folder or a policy file.")
-    policy = reopened_policy(source, env, agent).eval()
-    origin = policy_origin(source)
-    about = {"env": origin.env if origin else str(env), "spec": json.dumps(policy.spec.to_dict())}
+    if options and env is None:
+        raise UserError("--set needs --env: export runs no environment unless you name it.")
+    policy = reopened_policy(source, env, agent, {"env": options} if options else None).eval()
+    name = policy.origin.env if policy.origin and env is None else str(env)
+    about = {"env": name, "spec": json.dumps(policy.spec.to_dict())}
+    if policy.interface:
+        about["interface"] = json.dumps(policy.interface)
     with isolated_torch(1):
         model = to_onnx(policy, about)
     write_output(out, model)
@@ -83,7 +94,7 @@ def _verify(runtime: Any, model: bytes, policy: Policy) -> None:
     session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     inputs = _example(policy, teams=64)
     results = session.run(OUTPUTS, dict(zip(INPUTS, inputs, strict=True)))
-    for name, got, wanted in zip(OUTPUTS, results, policy.act(*inputs), strict=True):
+    for name, got, wanted in zip(OUTPUTS, results, Policy.act(policy, *inputs), strict=True):
         # Rounding may turn the odd near-tie between two actions the other way.
         if got.shape != wanted.shape or np.isclose(got, wanted, atol=1e-3).mean() < 0.98:
             raise RunError(

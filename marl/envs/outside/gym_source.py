@@ -58,6 +58,7 @@ class SingleSource(Source):
     def _frame(self, obs: Any, info: Any, ended: bool = False) -> Frame:
         if obs is None:
             raise Fault("the observation is None", self.agents[0])
+        self.is_stacked = isinstance(obs, np.ndarray)
         self.begin_frame(None, ended)
         return Frame((obs,), (self.mask(0, obs, info),), info=info)
 
@@ -144,6 +145,7 @@ class TupleSource(Source):
 
     def _frame(self, obs: Any, info: Any, masks: Any = None, ended: bool = False) -> Frame:
         frame = Frame(self._learners(obs, "observations"))
+        self.is_stacked = not isinstance(obs, list | tuple)
         if is_many(info) and len(info):
             frame.infos, infos, info = self._learners(info, "infos"), info, None
         else:

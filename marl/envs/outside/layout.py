@@ -3,22 +3,21 @@
 Training and deployment use the same `Layout`, which is built from an interface alone. That is
 plain data, so a policy can carry it:
 
-    {"form": ..., "agents": [{"name", "key", "place", "observation", "action"}, ...]}
+    {"form": ..., "agents": [{"name", "key", "place", "observation", "action"}, ...], ...}
 
-`key` finds the agent in what the environment returns, and `place` is its position among all
-agents, opponents included. `form` is what holds the actions: see `joined`.
+docs/watch-and-export.md says what each field means, and `interface.py` checks a stored one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from marl.common.errors import UserError
 from marl.envs.outside.actions import TeamActions
-from marl.envs.outside.masks import mask_in, own_mask
+from marl.envs.outside.masks import is_blank, mask_in, own_mask
 from marl.envs.outside.observations import MAX_FEATURES, encoder_for, without_mask
-from marl.envs.outside.spaces import Data, Fault, entry, is_many
+from marl.envs.outside.spaces import Data, Fault, entry, is_many, plain_key
 
 
 def joined(form: str, keys: Sequence[Any], actions: Sequence[Any]) -> Any:
@@ -34,6 +33,18 @@ def joined(form: str, keys: Sequence[Any], actions: Sequence[Any]) -> Any:
     if form == "array":
         return np.array(actions)
     return actions[0] if form == "single" else tuple(actions) if form == "tuple" else list(actions)
+
+
+def team_interface(form: str, agents: list[Data], others: Sequence[Any]) -> Data:
+    """An interface, with the usual value for all that only playing shows."""
+    return {
+        "form": "dict" if others else form,  # without the others' actions, a list fits no `step`
+        "agents": agents,
+        "others": list(map(plain_key, others)),
+        "masks": "never",
+        "stacked": False,
+        "blank_is_dead": False,
+    }
 
 
 class Layout:
@@ -82,18 +93,64 @@ class Layout:
         except Fault as fault:
             raise Fault(str(fault), self.agents[i]) from None
 
+    def recognises(self, observations: Any) -> bool:
+        """Whether a sequence or an array is in the task's own terms, and not obs [..., N, O]."""
+        form, team = self.interface["form"], (len(self.agents), self.obs_dim)
+        is_keyed = isinstance(self.interface["agents"][0]["key"], str) and form == "dict"
+        try:
+            shape = np.shape(observations)
+        except ValueError:  # its entries differ in shape
+            return True
+        if shape[-2:] != team or is_keyed:
+            return shape[-2:] != team and not (is_keyed and isinstance(observations, np.ndarray))
+        own = getattr(self.encoders[0], "shape", None)
+        if isinstance(observations, list | tuple) and form != "single":
+            return len(shape) == 2 or (shape[1:] == own and shape[0] == len(self.agents))
+        is_returned = self.interface["stacked"] and shape[form != "single" :] == own
+        if is_returned and not self._is_transparent():
+            raise UserError(
+                "This task's observations look just like the network's arrays, but its actions do "
+                "not. Add own_terms=True for actions that its step takes, or own_terms=False for "
+                "the network's."
+            )
+        return False
+
+    def _is_transparent(self) -> bool:
+        """Whether the network's actions, as they are, are what `step` takes."""
+
+        def is_plain(action: Data) -> bool:
+            if action["kind"] == "box":
+                return {*action["low"]} == {-1} and {*action["high"]} == {1}
+            return "starts" in action and not (action["one_hot"] or any(action["starts"]))
+
+        first, *others = (agent["action"] for agent in self.interface["agents"])
+        is_alike = all(other == first for other in others) and self.interface["masks"] == "never"
+        return is_alike and is_plain(first) and self.interface["form"] != "single"
+
     def encode(
-        self, observations: Any, infos: Any = None, masks: Any = None
+        self,
+        observations: Any,
+        infos: Any = None,
+        masks: Any = None,
+        agents: Collection[Any] | None = None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return obs [N, O], avail [N, A] and alive [N] for what `reset` or `step` returned.
 
-        `masks` is what a method such as `action_masks()` gave. Leave out an agent that has left.
+        `masks` is what a method such as `action_masks()` gave. `agents` lists the keys or names
+        of those in play, which by default are all that have an observation.
         """
         shape = (len(self.agents), self.obs_dim)
         obs = np.zeros(shape, np.uint8 if self.image else np.float32)
         out = obs, self.actions.own.copy(), np.ones(len(obs), bool)
         try:
             seen, found = self._by_agent(observations, infos, masks)
+            if agents is not None:
+                listed = set(self._known(agents))
+                plays = [{a["key"], a["name"]} & listed for a in self.interface["agents"]]
+                for name, one, is_listed in zip(self.agents, seen, plays, strict=True):
+                    if is_listed and one is None:
+                        raise Fault("it is in play but has no observation", name)
+                seen = [one if ok else None for one, ok in zip(seen, plays, strict=True)]
             self.write(seen, found, out)
         except Fault as fault:
             who = f" of {fault.agent}" if fault.agent else ""
@@ -115,6 +172,7 @@ class Layout:
             seen, found = [observations], [mask_in(observations, infos)]
             found = [masks] if found[0] is None else found
         else:
+            self._check_team(observations)
             seen, found = [], []
             shared = masks if mask_in(infos) is None else mask_in(infos)
             for agent in self.interface["agents"]:
@@ -125,9 +183,31 @@ class Layout:
                 )
         if all(one is None for one in seen):
             raise Fault(f"there is none for any of {', '.join(self.agents):.200}")
-        if self.interface.get("masked") and all(mask is None for mask in found):
+        given = infos is not None or masks is not None
+        needed = {"always": True, "sometimes": not given, "never": False}[self.interface["masks"]]
+        if needed and all(mask is None for mask in found):
             raise Fault("this task masks actions, so give its infos or its masks too")
+        if self.interface["blank_is_dead"]:
+            seen = [None if is_blank(*pair) else pair[0] for pair in zip(seen, found, strict=True)]
         return seen, found
+
+    def _check_team(self, observations: Any) -> None:
+        """An agent that the layout lacks would be left without an action, and without a word."""
+        count = len(self.agents) + len(self.interface["others"])
+        if isinstance(observations, Mapping):
+            self._known(observations)
+        elif not is_many(observations) or len(observations) != count:
+            raise Fault(f"expected one for each of {count} agents, not {observations!r:.60}")
+
+    def _known(self, keys: Collection[Any]) -> list[int | str]:
+        own = {each for one in self.interface["agents"] for each in (one["key"], one["name"])}
+        plain, known = list(map(plain_key, keys)), own.union(self.interface["others"])
+        for key in (key for key in plain if key not in known):
+            raise Fault(
+                f"{key!r:.60} is none of the agents {', '.join(self.agents):.200}. For another "
+                "team, load the policy with env= and settings="
+            )
+        return plain
 
 
 def _own(values: Any, agent: Data) -> Any:

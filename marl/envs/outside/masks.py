@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from marl.envs.outside.spaces import Fault, entry, is_many
 
 MASK_KEY = "action_mask"
@@ -28,6 +30,13 @@ def own_mask(masks: Any, key: Any, place: int) -> Any:
     if place >= len(masks):
         raise Fault(f"there are only {len(masks)} action masks", str(key))
     return masks[place]
+
+
+def is_blank(observation: Any, mask: Any) -> bool:
+    """SMAC's sign of death: an agent sees zeros, and has only the first action."""
+    if mask is None or len(mask) < 2:
+        return False
+    return bool(mask[0]) and not any(mask[1:]) and not np.any(observation)
 
 
 def _is_nested(mask: Any) -> bool:

@@ -158,8 +158,9 @@ class Prober:
                 "The masks left no agent any choice. As in Gymnasium, a MultiBinary mask holds "
                 "0 or 1 to fix a switch, and 2 to leave it free."
             )
-        masked = trials.always_masked and bool(layout.actions.spec.choices)
-        self.plan = replace(self.plan, interface=self.plan.interface | {"masked": masked})
+        if True in trials.masked and layout.actions.spec.choices:
+            masks = "sometimes" if False in trials.masked else "always"
+            self.plan = replace(self.plan, interface=self.plan.interface | {"masks": masks})
         if len({encoder.size for encoder in layout.encoders}) > 1:
             self.notes.append(f"Shorter observations are padded with zeros to {layout.obs_dim}.")
         if layout.image:

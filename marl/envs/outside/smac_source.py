@@ -8,9 +8,11 @@ from gymnasium import spaces
 
 from marl.common.errors import UserError
 from marl.envs.outside.layout import joined
+from marl.envs.outside.masks import is_blank
+from marl.envs.outside.observations import Pictures
 from marl.envs.outside.options import Options
 from marl.envs.outside.source import Frame, Source, five_values, unpack
-from marl.envs.outside.spaces import Fault, is_many
+from marl.envs.outside.spaces import Data, Fault, is_many
 from marl.envs.outside.teams import refuse_opponents
 
 GETTERS = ("get_obs", "get_state", "get_avail_actions")
@@ -65,6 +67,9 @@ class SmacStyleSource(Source):
     def space(self, kind: str, place: int) -> Any:
         return self._spaces[kind][place]
 
+    def interface(self, first: Frame, pictures: Pictures) -> Data:
+        return super().interface(first, pictures) | {"blank_is_dead": True}
+
     def step(self, actions: list[Any]) -> Frame:
         timeouts, restarts = self.find("timeouts"), self.find("force_restarts")
         result = self.env.step(joined(self.form, self.everyone, actions))
@@ -110,6 +115,6 @@ class SmacStyleSource(Source):
         obs, masks = list(self.env.get_obs()), self.env.get_avail_actions()
         self._check_counts(obs, masks)
         for i, mask in enumerate(masks):
-            if len(mask) > 1 and mask[0] and not any(mask[1:]) and not np.any(obs[i]):
-                obs[i] = None  # SMAC's sign of death
+            if is_blank(obs[i], mask):
+                obs[i] = None
         return Frame(obs, masks)

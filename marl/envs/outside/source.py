@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from marl.envs.outside.actions import describe_action
+from marl.envs.outside.layout import team_interface
 from marl.envs.outside.masks import MASK_KEY, mask_in, own_mask
 from marl.envs.outside.observations import Pictures, describe_observation
 from marl.envs.outside.options import ActionFormat, Options, parameters
@@ -61,6 +62,8 @@ class Source(ABC):
     """The learners' names."""
     other_formats: tuple[ActionFormat, ...] = ()
     """What to try if `step` fails on the usual form of actions."""
+    is_stacked = False
+    """The observations come as one array."""
     is_cooperative = False
     """Known to be, whatever its rewards suggest."""
 
@@ -97,11 +100,8 @@ class Source(ABC):
             }
             for name, place, seen in zip(self.agents, self.places, first.obs, strict=True)
         ]
-        # Without the opponents' actions, a list would not be one that `step` takes.
-        return {
-            "form": self.form if len(agents) == len(self.everyone) else "dict",
-            "agents": agents,
-        }
+        others = [key for place, key in enumerate(self.everyone) if place not in self.places]
+        return team_interface(self.form, agents, others) | {"stacked": self.is_stacked}
 
     def seeded_reset(self, seed: int) -> Any:
         """Call `reset`, with the seed handed over in whichever way the object takes it."""

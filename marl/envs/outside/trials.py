@@ -47,7 +47,8 @@ class Trials(Copies):
         self.seconds: list[float] = []
         self.payments = Payments()
         self.per_agent = self.uses_globals = self.had_a_choice = False
-        self.always_masked = True
+        self.masked: set[bool] = set()
+        """Whether each frame had a mask."""
         self.info_keys: set[str] = set()
         self.number_keys: dict[str, bool] = {}
         """Whether each came before an episode's last step."""
@@ -190,7 +191,7 @@ class Trials(Copies):
         for episodes in self.wins.values():
             episodes[-1].see(frame)
         if not ended:
-            self.always_masked &= any(mask is not None for mask in frame.masks or ())
+            self.masked.add(any(mask is not None for mask in frame.masks or ()))
             self.had_a_choice |= bool(
                 (step.avail[0].sum(1) > len(self.layout.actions.offsets)).any()
             )

@@ -22,6 +22,7 @@ from marl.envs.base import BatchedEnv
 from marl.envs.outside.actions import TeamActions, describe_action
 from marl.envs.outside.figures import Tally, choose_figures, numbers_in
 from marl.envs.outside.generators import globals_preserved
+from marl.envs.outside.layout import team_interface
 from marl.envs.outside.options import (
     CommonOptions,
     cannot_build,
@@ -106,7 +107,7 @@ class VmasEnv(BatchedEnv):
             }
             for name, i, act in zip(self._agents, self._team, acts, strict=True)
         ]
-        self.interface = {"form": "dict" if spaces else "tensors", "agents": agents}
+        self.interface = team_interface("tensors", agents, list(spaces))
         self._sizes = [_flat(obs[i]).shape[1] for i in self._team]
         self.spec = EnvSpec(
             n_agents=len(self._team),

@@ -74,7 +74,7 @@ def test_it_serves_smac_style_classes_and_vmas():
 
 def test_what_would_be_misread_is_refused():
     layout, (seen, _) = rebuilt(make_env(Microgrid)), Microgrid().reset(seed=0)
-    with pytest.raises(UserError, match="none for any of battery_0"):
+    with pytest.raises(UserError, match="'cell' is none of the agents battery_0"):
         layout.encode({"cell": seen["battery_0"]})
     with pytest.raises(UserError, match=r"battery_1.*lacks the part 'hour'"):
         layout.encode(seen | {"battery_1": {"soc": 0.5}})
