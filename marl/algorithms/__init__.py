@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from marl.algorithms.published import benchmark_of
 from marl.common.errors import unknown
 from marl.common.user_code.classes import load_class
 
@@ -30,8 +31,13 @@ ALGORITHMS = {
 ALIASES = {"qplex": "dmaq", "qtran": "qtran_base"}
 
 
-def canonical_name(name: str) -> str:
-    """Resolve an alias, or raise a UserError that offers the nearest name."""
+def canonical_name(name: str, preset: object = None, env: str = "") -> str:
+    """Resolve an alias, or raise a UserError that offers the nearest name.
+
+    On SMAC, the QPLEX of its authors is `dmaq_qatten`.
+    """
+    if (name, preset) == ("qplex", "paper") and benchmark_of(env).suite in ("smac", "smacv2"):
+        return "dmaq_qatten"
     if name not in ALGORITHMS and name not in ALIASES and not name.startswith("py:"):
         raise unknown("algorithm", name, [*ALGORITHMS, *ALIASES])
     return ALIASES.get(name, name)

@@ -123,7 +123,7 @@ class OffPolicy(Algorithm):
     def rescale_values(self, ratio: float) -> bool:
         """Multiply every learned value by `ratio`, as PopArt does (van Hasselt et al., 2016).
 
-        Where that cannot be done, return false: rewards then keep their scale.
+        Where that cannot be done, return false: rewards then keep their scale, until it is far off.
         """
         return False
 
@@ -170,7 +170,8 @@ class OffPolicy(Algorithm):
             size.in_use = size.measured()
         elif size.has_moved():
             rescaled = self.rescale_values(size.in_use / size.measured())
-            size.in_use = size.measured() if rescaled or not was_settled else size.in_use
+            if rescaled or not was_settled or size.is_far_off():
+                size.in_use = size.measured()
 
     def _updates_due(self, lengths: np.ndarray) -> int:
         """Counting by the episode makes `n_envs` irrelevant."""

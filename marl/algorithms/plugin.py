@@ -14,6 +14,7 @@ from marl.algorithms.base import Algorithm, AlgorithmConfig, is_built_in
 from marl.algorithms.off_policy import OffPolicy
 from marl.algorithms.ppo.core import PPO
 from marl.algorithms.presets import Preset
+from marl.algorithms.published import Benchmark, PerBenchmark
 from marl.algorithms.q_learning.core import QLearner
 from marl.algorithms.q_learning.recipes import mixer_recipe, with_mixer
 from marl.algorithms.recipe import Recipe
@@ -44,6 +45,9 @@ def recipe(found: Any, mixer: str | None = None) -> Recipe:
     declared = {name for base in added for name in vars(base).get("__annotations__", ())}
     summary = (found.__doc__ or found.__name__).splitlines()[0].rstrip(".")
     made = Recipe(summary, config, found, presets, found.action_kinds, found.fine_tuning)
+    if family in (PPO, MADDPG):
+        usual = find_recipe("mappo" if family is PPO else "maddpg")
+        made = replace(made, per_benchmark=usual.per_benchmark)
     if issubclass(found, QLearner):
         made = _with_mixer(made, found, mixer)
     own = [base for base in reversed(found.__mro__) if base not in family.__mro__]
@@ -53,7 +57,23 @@ def recipe(found: Any, mixer: str | None = None) -> Recipe:
         name: partial(_layered, made.presets.get(name), declared, [x.get(name, {}) for x in layers])
         for name in names
     }
-    return replace(made, presets=rules, additions=frozenset(names.keys() - made.presets.keys()))
+    changes = {
+        name: partial(_unless_own, inherited, declared, [x.get(name, {}) for x in layers])
+        for name, inherited in made.per_benchmark.items()
+    }
+    additions = frozenset(names.keys() - made.presets.keys())
+    return replace(made, presets=rules, additions=additions, per_benchmark=changes)
+
+
+def _unless_own(
+    inherited: PerBenchmark,
+    declared: set[str],
+    layers: list[Any],
+    task: Benchmark,
+    spec: EnvSpec,
+    decided: Mapping[str, Any],
+) -> Mapping[str, Any]:
+    return _layered(lambda spec: inherited(task, spec, decided), declared, layers, spec)
 
 
 def _layered(
@@ -97,6 +117,5 @@ def _with_mixer(made: Recipe, learner: type[QLearner], name: str | None) -> Reci
     section = create_model(settings.__name__, __base__=settings, name=(str | None, name))
     config = mixer_recipe("", mixer, config=made.config, settings=section).config
     build = with_mixer(learner, mixer)
-    return replace(
-        made, config=config, build=build, presets=base.presets, with_memory=base.with_memory
-    )
+    made = replace(made, presets=base.presets, per_benchmark=base.per_benchmark)
+    return replace(made, config=config, build=build, with_memory=base.with_memory)

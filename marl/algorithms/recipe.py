@@ -8,6 +8,7 @@ import torch
 
 from marl.algorithms.base import Algorithm, AlgorithmConfig
 from marl.algorithms.presets import Preset
+from marl.algorithms.published import PerBenchmark
 from marl.common.spec import ActionKind, Task
 
 
@@ -27,3 +28,5 @@ class Recipe:
     """Replaces those of a preset that replays windows when the agent has a memory."""
     additions: frozenset[str] = frozenset()
     """The presets that only add to the task's default one."""
+    per_benchmark: Mapping[str, PerBenchmark] = field(default_factory=dict)
+    """For a preset of the authors', what they change from one published task to another."""

@@ -9,6 +9,8 @@ RECENT = 1000
 RANK = 3
 RISE, FALL = 1.25, 4.0
 """How far the measure must move before rewards are scaled anew."""
+FAR = 100.0
+"""Past this factor they are, even under values that cannot follow and must be learnt again."""
 
 
 class ReturnSize:
@@ -39,6 +41,9 @@ class ReturnSize:
 
     def has_moved(self) -> bool:
         return not self.in_use / FALL <= self.measured() <= self.in_use * RISE
+
+    def is_far_off(self) -> bool:
+        return not self.in_use / FAR <= self.measured() <= self.in_use * FAR
 
     def state_dict(self) -> dict[str, Any]:
         return {"peaks": self.peaks, "in_use": self.in_use}

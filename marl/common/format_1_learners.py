@@ -24,17 +24,22 @@ def entities_from_targets(spec: Tree) -> None:
     spec["healer_flag"] = layout.healer_flag if layout else -1
 
 
-def under_agent(weights: Mapping[str, Any]) -> Tree:
-    """The built-in agent's towers were the network's own, before any other agent could be."""
-    return {
+def upgrade_weights(weights: Mapping[str, Any]) -> Tree:
+    """The built-in agent's towers were the network's own, and no feature was squeezed."""
+    upgraded = {
         re.sub(r"^(?!mixer\.)(.*?)towers\.", r"\1agent.towers.", k): v for k, v in weights.items()
+    }
+    return upgraded | {
+        key.removesuffix("deviation") + "limit": 0 * values + float(np.finfo(np.float32).max)
+        for key, values in upgraded.items()
+        if key.endswith(".deviation") and key.removesuffix("deviation") + "fitted" in upgraded
     }
 
 
 def upgrade_best(best: Tree, settings: Mapping[str, Any]) -> None:
     if best:
         best["untrained"] = best["steps"] == 0 and settings.get("init_from") is None
-        best["weights"] = under_agent(best["weights"])
+        best["weights"] = upgrade_weights(best["weights"])
 
 
 def upgrade_algorithm(
@@ -50,8 +55,8 @@ def upgrade_algorithm(
         }
     elif settings["policy_tau"] == 1:  # the online agents again
         del parts["policy"]
-    for name in parts.keys() & {"online", "target", "policy", "target_actors"}:
-        parts[name] = under_agent(parts[name])
+    for name in parts.keys() & {"online", "target", "policy", "target_actors", "target_critics"}:
+        parts[name] = upgrade_weights(parts[name])
     for name, shapes in trained.items():
         parts[name] = _by_name(parts[name], {k: shapes[k] for k in parts["online"] if k in shapes})
     if tally := parts.get("tally"):

@@ -128,7 +128,7 @@ def _learner_state(state: Tree, file: Stored) -> None:
 
 
 def _policy_weights(policy: Tree, file: Stored) -> None:
-    policy["weights"] = learners.under_agent(_tree(policy, "weights"))
+    policy["weights"] = learners.upgrade_weights(_tree(policy, "weights"))
 
 
 def _everyone_learned(options: Tree, file: Stored) -> None:
@@ -140,6 +140,11 @@ def _success_was_assumed(settings: Tree, file: Stored) -> None:
     options = _tree(settings, "env")
     if settings.get("her") and options.get("ends_on_success", False) is None:
         options["ends_on_success"] = "unless_seen"
+
+
+def _attention_was_linear(settings: Tree, file: Stored) -> None:
+    if settings.get("alg") in ("qatten", "dmaq_qatten"):
+        _tree(settings, "mixer").update(nonlinear=False, query_bias=False)
 
 
 # To add a setting, option, spec field or piece of state, add a line such as one of these:
@@ -155,6 +160,11 @@ _TO_FORMAT_2: list[Change] = [
     Added("settings", "static", False, beside="n_envs"),
     Added("settings", "cuda_graphs", True, beside="n_envs"),
     Added("settings", "simulate_on", "device", beside="n_envs"),
+    Added("settings", "teammate_actions", False, beside="hidden"),
+    Added("settings", "central_weight", 1.0, beside="central_hidden"),
+    Added("settings", "soft_choices", False, beside="gumbel_temperature"),
+    Added("settings", "policy_gain", 0.01, beside="gae_lambda"),
+    Rewritten("settings", _attention_was_linear),
     # Options
     Added("options", "win_rule", "all", env=OUTSIDE),
     Added("options", "images", "grids", env=_COPIED),

@@ -23,6 +23,9 @@ class NetworkConfig(Config):
         "all", description="Which agents share weights: all, those of one role, or none."
     )
     previous_action: bool = Field(True, description="Show each agent its previous action.")
+    teammate_actions: bool = Field(
+        False, description="In battles, also show it those of the teammates that it can see."
+    )
     agent_id: bool = Field(True, description="Show each agent its own number, as a one-hot.")
     score_targets: bool = Field(
         False, description="Score each enemy from its own features, with weights shared by all."

@@ -15,14 +15,15 @@ from marl.networks.agent import AgentNetwork
 from marl.networks.transfer import transferred
 from marl.rl.choices import best_choices
 
-Squash = Literal["tanh", "clip", "choose"]
+Squash = Literal["tanh", "clip", "choose", "softmax"]
 
 
 class Policy(nn.Module):
     """Greedy actions from each agent's own observations, without trainer or mixer.
 
     Continuous actions are the network's first A outputs, brought into [-1, 1] by `squash`. With
-    "choose", the outputs for choices are logits, of which the best available become one-hots.
+    "choose", the outputs for choices are logits, of which the best available become one-hots. With
+    "softmax", all of them are, and the action is their probabilities, stretched to [-1, 1].
     """
 
     def __init__(self, network: AgentNetwork, squash: Squash = "tanh") -> None:
@@ -61,6 +62,8 @@ class Policy(nn.Module):
             n = choices.width
             picks = encode_actions(best_choices(values[..., :n], avail[..., :n], choices), choices)
             return torch.cat([picks, values[..., n:].tanh() * avail[..., n:]], dim=-1)
+        if self.squash == "softmax":
+            return (2 * values.masked_fill(~avail, -1e30).softmax(dim=-1) - 1) * avail
         return (values.tanh() if self.squash == "tanh" else values.clamp(-1, 1)) * avail
 
     def forward(self, obs: Tensor, avail: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

@@ -14,6 +14,9 @@ TINY = 0.05
 """A feature that spans less than this is magnified, to span 1."""
 KNEE = 5.0
 """Beyond this, a magnified feature is squeezed, to at most twice as much."""
+BULK, FAR = 0.96, 100.0
+"""An outlier lies `FAR` times the span of the middle `BULK` of a feature's values outside it."""
+UNLIMITED = float(np.finfo(np.float32).max)
 
 
 class Standardiser(nn.Module):
@@ -21,12 +24,13 @@ class Standardiser(nn.Module):
 
     Large features shrink to a deviation of 1, and tiny ones grow. One that barely moves under
     random play may move a lot later, so what was magnified is squeezed far from the centre.
-    Fitting only once keeps the meaning of what has been learnt from drifting. The rows of a group
-    of entities share their figures.
+    Outliers do not count, and their features are squeezed too. Fitting only once keeps the meaning
+    of what has been learnt from drifting. The rows of a group of entities share their figures.
     """
 
     mean: Tensor
     deviation: Tensor
+    limit: Tensor
     fitted: Tensor
 
     def __init__(
@@ -36,6 +40,7 @@ class Standardiser(nn.Module):
         self.field, self.groups = field, groups
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("deviation", torch.ones(size))
+        self.register_buffer("limit", torch.full((size,), UNLIMITED))
         self.register_buffer("fitted", torch.zeros(()))
 
     def fit_once(self, episodes: Episodes) -> None:
@@ -47,6 +52,7 @@ class Standardiser(nn.Module):
         rows = on_host(getattr(episodes, self.field))[present].astype(np.float64)
         if not len(rows):
             return
+        rows, had_outliers = _without_outliers(rows, present[0, 0].size)
         largest = np.abs(rows).max()
         figures = _figures(rows, largest)
         for group in self.groups:
@@ -55,25 +61,45 @@ class Standardiser(nn.Module):
                     rows[:, group.start : group.end].reshape(-1, group.width), largest
                 )
                 figures[:, group.start : group.end] = np.tile(pooled, group.count)
+                wild = had_outliers[group.start : group.end].reshape(group.count, -1)
+                wild |= wild.any(axis=0)
         self.mean.copy_(torch.from_numpy(figures[0]))
         self.deviation.copy_(torch.from_numpy(figures[1]))
+        squeezed = had_outliers | (figures[1] < 1)
+        self.limit.copy_(torch.from_numpy(np.where(squeezed, KNEE, UNLIMITED)))
         self.fitted.fill_(1)
 
     def forward(self, features: Tensor) -> Tensor:
         """Map [..., size] to the same shape."""
         scaled = (features - self.mean) / self.deviation
-        if is_compilable(features) and self.deviation.numpy().min() >= 1:
+        if is_compilable(features) and self.limit.numpy().min() > KNEE:
             return scaled
-        limit = torch.where(self.deviation < 1, KNEE, torch.finfo(scaled.dtype).max)
-        inner = scaled.minimum(limit).maximum(-limit)
+        inner = scaled.minimum(self.limit).maximum(-self.limit)
         return inner + KNEE * nn.functional.softsign((scaled - inner) / KNEE)
+
+
+def _without_outliers(rows: np.ndarray, per_frame: int) -> tuple[np.ndarray, np.ndarray]:
+    """Move outliers in rows [R, size] to the edge of the bulk, and say which features had any.
+
+    A feature whose bulk is constant, such as a rare flag, has none.
+    """
+    tail = min(max(per_frame, int(len(rows) * (1 - BULK) / 2)), len(rows) // 4)
+    low, high = np.sort(rows, axis=0)[[tail, -1 - tail]]
+    inside = rows.clip(low, high)
+    far = (np.abs(rows - inside) > FAR * (high - low)) & _has_moved(high - low, high)
+    return np.where(far, inside, rows), far.any(axis=0)
+
+
+def _has_moved(span: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Whether a span is more than rounding."""
+    return span > np.maximum(1e-5 * np.abs(centre), 1e-30)
 
 
 def _figures(rows: np.ndarray, largest: float) -> np.ndarray:
     """Each feature's centre and divisor, [2, size]. `largest` is the size of the largest entry."""
     mean, span = rows.mean(axis=0), np.ptp(rows, axis=0)
     divisor = rows.std(axis=0).clip(min=1)
-    moved = span > np.maximum(1e-5 * np.abs(mean), 1e-30)  # by more than rounding
+    moved = _has_moved(span, mean)
     divisor = np.where(moved & (span < TINY), span, divisor)
     # Where every feature is tiny, those that have yet to move will be too.
     return np.stack([mean, np.where(~moved & (1e-30 < largest < TINY), largest, divisor)])

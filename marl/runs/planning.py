@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from marl.algorithms import ALGORITHMS, find_recipe
+from marl.algorithms.published import benchmark_of
 from marl.algorithms.recipe import Recipe
 from marl.common.credentials import errors_redacted, masked_settings
 from marl.common.errors import UserError
@@ -143,7 +144,7 @@ def _resolved(request: Request, probe: BatchedEnv, folder: RunFolder | None) -> 
     kept = kept_values(folder, request) if folder else {}
     usual_preset = kept.pop("preset", probe.default_preset)
     preset = request.preset or usual_preset
-    defaults = _defaults(request, preset, probe)
+    defaults = _defaults(request, preset, probe, kept)
     changed = folder.stored_changes() if folder else None
     if changed is None:  # a run that has begun does not need the policy, which may be gone
         defaults = merged(defaults, _from_initial_policy(request, probe.spec))
@@ -180,10 +181,13 @@ def _resolved(request: Request, probe: BatchedEnv, folder: RunFolder | None) -> 
     )
 
 
-def _defaults(request: Request, preset: str, probe: BatchedEnv) -> Settings:
+def _defaults(request: Request, preset: str, probe: BatchedEnv, kept: Settings) -> Settings:
     recipe, spec = request.recipe, probe.spec
     base = recipe.presets[probe.default_preset](spec) if preset in recipe.additions else {}
     defaults = merged(base, nested(recipe.presets[preset](spec)))
+    if changes := recipe.per_benchmark.get(preset):
+        decided = merged(kept, request.values)
+        defaults = merged(defaults, changes(benchmark_of(request.env_name), spec, decided))
     if not request.agent:
         return defaults
     unread = STANDARD_AGENT_SETTINGS - {*getattr(recipe.config, "shared_with_critic", ())}

@@ -105,7 +105,8 @@ def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> R
         raise UserError("Name an algorithm, such as --alg qmix. `marl list` shows them.")
     if not isinstance(out, str | os.PathLike | None):
         raise UserError("out must be the name of a folder. Put it in quotes.")
-    alg, options = canonical_name(alg), concealed(_with_usual_names(env, options))
+    alg = canonical_name(alg, preset, env if isinstance(env, str) else "")
+    options = concealed(_with_usual_names(env, options))
     plugins = {"env": env, "opponents": options.get("opponents"), "algorithm": own_alg, **named}
     refresh(plugins)
     recipe = find_recipe(alg, values.get("mixer", {}).get("name"))

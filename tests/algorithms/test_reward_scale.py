@@ -27,22 +27,27 @@ def test_an_outlier_does_not_move_the_scale_whenever_it_comes(first):
 
 
 @pytest.mark.parametrize(
-    ("alg", "follows"),
+    "alg",
     [
-        *((alg, True) for alg in ("iql", "vdn", "qmix", "qatten", "dmaq", "dmaq_qatten")),
-        *((alg, True) for alg in ("maddpg", "masac")),
-        *((alg, False) for alg in ("qtran_base", "owqmix")),
+        *("iql", "vdn", "qmix", "qatten", "dmaq", "dmaq_qatten", "qtran_base", "qtran_alt"),
+        *("owqmix", "maddpg", "masac"),
     ],
 )
-def test_values_keep_their_meaning_when_returns_grow(alg, follows):
+def test_values_keep_their_meaning_when_returns_grow(alg):
     settings = SETTINGS | ({"critic_lr": 1e-12} if alg.startswith("ma") else {"policy_tau": 0.5})
     algorithm, batch = learner(alg, **settings), batch_of(random_episodes())
     assert feed(algorithm, *[2] * 6) == 2
     perturb(algorithm.online, 0.3)
     before = algorithm.greedy_values(batch, batch.first)
 
-    assert feed(algorithm, *[50] * 6) == pytest.approx(50 if follows else 2)
+    assert feed(algorithm, *[50] * 6) == pytest.approx(50)
 
     torch.testing.assert_close(
         algorithm.greedy_values(batch, batch.first), before, rtol=1e-4, atol=1e-4
     )
+
+
+def test_values_that_cannot_follow_keep_the_scale_until_it_is_far_off(monkeypatch):
+    algorithm = learner("vdn", **SETTINGS)
+    monkeypatch.setattr(algorithm, "rescale_values", lambda ratio: False)
+    assert [feed(algorithm, *[size] * 6) for size in (2, 50, 500)] == pytest.approx([2, 2, 500])

@@ -39,3 +39,16 @@ def test_the_rows_of_a_group_share_their_figures():
     scaling = fitted(lambda obs: obs * np.arange(1, 12), SPEC.entities)
     for figures in (scaling.mean, scaling.deviation):
         assert torch.equal(figures[1:5], figures[5:9]) and figures[9] != figures[10]
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 100])
+def test_one_wild_frame_neither_erases_a_feature_nor_swamps_the_network(scale):
+    def with_glitch(obs):
+        obs = scale * obs
+        obs[0, 1, :, 0] = 1e9
+        return obs
+
+    clean, glitched = fitted(lambda obs: scale * obs), fitted(with_glitch)
+    torch.testing.assert_close(glitched.deviation, clean.deviation, rtol=0.3, atol=0)
+    assert abs(glitched.mean[0] - clean.mean[0]) < 0.2 * scale
+    assert glitched(torch.full((11,), 1e9))[0] <= 2 * KNEE

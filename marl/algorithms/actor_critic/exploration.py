@@ -57,6 +57,19 @@ class EpsilonSoftmax(Exploration):
             self.follows_policy.copy_(self.follows_policy.where(kept, follows))
 
 
+class SoftChoices(Exploration):
+    """Plays a Gumbel-softmax draw itself, for a policy whose outputs go through a softmax."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+
+    def begin(self, like: Tensor) -> None:
+        """Its noise is new at each step, and always torch's."""
+
+    def __call__(self, outputs: Tensor, avail: Tensor) -> Tensor:
+        return self.policy.greedy(outputs + gumbel_like(outputs), avail)
+
+
 class ActionNoise(Exploration):
     """Adds noise to continuous actions; an agent's whole action is uniform with chance epsilon.
 

@@ -8,10 +8,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from marl.algorithms.actor_critic.core import ActorCritic, ActorCriticConfig
-from marl.algorithms.actor_critic.exploration import ActionNoise, EpsilonSoftmax
+from marl.algorithms.actor_critic.exploration import ActionNoise, EpsilonSoftmax, SoftChoices
 from marl.algorithms.actor_critic.presets import FINE_TUNING, for_config, maddpg_paper
 from marl.algorithms.actor_critic.transitions import Frames
 from marl.algorithms.base import linear
+from marl.common.errors import UserError
 from marl.common.spec import Task
 from marl.data.episodes import Episodes
 from marl.networks.actors import Choose, Exploration
@@ -87,21 +88,49 @@ class MADDPGConfig(DeterministicConfig):
         1e-3, ge=0, description="Weight of the actors' mean squared output, against saturation."
     )
     gumbel_temperature: float = Field(1.0, gt=0, description="Softness of a choice's gradient.")
+    soft_choices: bool = Field(
+        False,
+        description="Treat continuous actions as one choice, and play its Gumbel-softmax vector "
+        "in place of a tanh with noise.",
+    )
 
 
 class MADDPG(Deterministic):
     """Each actor climbs its own central critic (Lowe et al., 2017, eq. 5).
 
     Choices get their gradient from a straight-through Gumbel-softmax, and are played as one-hots.
+    With `soft_choices`, the relaxed draw is played, stored and bootstrapped from, as in
+    openai/maddpg.
     """
 
     config: MADDPGConfig
     presets = for_config(MADDPGConfig, maddpg_paper)
     fine_tuning = FINE_TUNING
 
+    def __init__(self, config: MADDPGConfig, task: Task, device: torch.device) -> None:
+        if config.soft_choices and task.spec.actions.kind != "continuous":
+            raise UserError("soft_choices needs continuous actions, one for each option.")
+        if config.soft_choices:
+            self.squash = "softmax"
+        super().__init__(config, task, device)
+
+    def target_actions(self, frames: Frames) -> Tensor:
+        if not self.config.soft_choices:
+            return super().target_actions(frames)
+        outputs = frames.outputs(self.target_actors)
+        return frames.counted(SoftChoices(self.policy)(outputs, frames.avail))
+
+    def exploration_figures(self) -> dict[str, float]:
+        return {} if self.config.soft_choices else super().exploration_figures()
+
+    def _noise(self, rng: np.random.Generator | None) -> Exploration:
+        return SoftChoices(self.policy) if self.config.soft_choices else super()._noise(rng)
+
     def actor_losses(self, current: Frames) -> Tensor:
         outputs, spec = current.outputs(self.actors), self.spec.actions
-        if spec.n_continuous:
+        if self.config.soft_choices:
+            own = SoftChoices(self.policy)(outputs, current.avail)
+        elif spec.n_continuous:
             own = self.policy.greedy(outputs, current.avail)
         else:
             own = gumbel_softmax(outputs, current.avail, spec, self.config.gumbel_temperature)
@@ -123,7 +152,7 @@ class MATD3(MADDPG):
 
     def target_actions(self, frames: Frames) -> Tensor:
         actions, bound = super().target_actions(frames), self.config.target_noise_clip
-        if not self.spec.actions.n_continuous:
+        if self.config.soft_choices or not self.spec.actions.n_continuous:
             return actions
         noise = (self.config.target_noise * torch.randn_like(actions)).clamp(-bound, bound)
         return frames.counted((actions + noise).clamp(-1, 1) * frames.avail)

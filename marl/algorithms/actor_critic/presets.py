@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from marl.algorithms.presets import Preset
+from marl.algorithms.published import Benchmark
+from marl.common.errors import UserError
 from marl.common.settings import Config
 from marl.common.spec import EnvSpec
 
@@ -178,6 +180,28 @@ def maddpg_paper(spec: EnvSpec) -> dict[str, Any]:
         "updates_per_step": 0.01,
         "epsilon_start": 0.0,
     }
+
+
+def maddpg_on_particles(
+    task: Benchmark, spec: EnvSpec, decided: Mapping[str, Any]
+) -> dict[str, Any]:
+    """On MPE the authors play the Gumbel-softmax vector itself, so forces are continuous."""
+    if task.suite != "mpe":
+        return {}
+    if decided.get("soft_choices", True):
+        if task.task in ("simple_reference", "simple_world_comm"):
+            raise UserError(
+                f"On {task.task}, MADDPG's authors play one softmax for moving and another for "
+                "speaking, and soft_choices has only one. For their other settings, add "
+                "--set soft_choices=false."
+            )
+        if not spec.actions.n_continuous:
+            raise UserError(
+                "MADDPG's authors play the soft Gumbel vector on MPE, which discrete actions "
+                "cannot carry. Add --set env.continuous_actions=true for their set-up, or "
+                "--set soft_choices=false for hard choices, which make it another task."
+            )
+    return {"soft_choices": True}
 
 
 def masac_paper(spec: EnvSpec) -> dict[str, Any]:

@@ -13,7 +13,9 @@ def _recipe(
     summary: str, learner: type[ActorCritic], config: type[ActorCriticConfig], paper: Preset
 ) -> Recipe:
     rules, fine_tuning = presets.for_config(config, paper), presets.own(config, presets.FINE_TUNING)
-    return Recipe(summary, config, learner, rules, learner.action_kinds, fine_tuning)
+    changes = {"paper": presets.maddpg_on_particles} if issubclass(learner, MADDPG) else {}
+    kinds = learner.action_kinds
+    return Recipe(summary, config, learner, rules, kinds, fine_tuning, per_benchmark=changes)
 
 
 maddpg = _recipe("Local actors with central critics", MADDPG, MADDPGConfig, presets.maddpg_paper)

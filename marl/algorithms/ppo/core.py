@@ -28,7 +28,6 @@ from marl.rl.losses import clipped_surrogate, gae, value_errors
 from marl.rl.optimiser import Optimiser, gradients_for
 
 ADAM_EPS = 1e-5
-POLICY_GAIN = 0.01  # a new policy is nearly uniform, or nearly centred
 COLUMNS = {"value": "value_loss", "policy": "policy_loss"}
 
 
@@ -42,6 +41,9 @@ class PPOConfig(AlgorithmConfig):
     clip: float = Field(0.2, gt=0, lt=1, description="How far a probability ratio gains from 1.")
     gae_lambda: float = Field(0.95, ge=0, le=1, description="0 gives one-step advantages.")
     entropy_weight: float = Field(0.01, ge=0, description="Weight of the entropy bonus.")
+    policy_gain: float = Field(
+        0.01, gt=0, description="Scales the first output weights; small is nearly uniform."
+    )
     initial_std: float = Field(
         1.0, ge=STD_RANGE[0], le=STD_RANGE[1], description="First noise on continuous actions."
     )
@@ -69,6 +71,7 @@ class PPOConfig(AlgorithmConfig):
             standardise=self.standardise,
             sharing=self.sharing,
             previous_action=False,
+            teammate_actions=False,
             agent_id=True,
             score_targets=False,
             sort_units=False,
@@ -108,7 +111,7 @@ class PPO(Algorithm):
 
     def build_networks(self) -> dict[str, nn.Module]:
         config, actions = self.config, self.spec.actions
-        agents = initialised(self.build_agents(), POLICY_GAIN)
+        agents = initialised(self.build_agents(), config.policy_gain)
         distribution = distribution_for(actions, config.initial_std)
         critic = Critic(config.critic_network(), self.spec, config.critic_input)
         initialised(critic.network, 1.0)
@@ -133,7 +136,7 @@ class PPO(Algorithm):
         # `standardise` changes the policy after the first rollout, which is then off-policy.
         warmup = max(self.config.critic_warmup, 1 if self.config.standardise else 0)
         warming_up = bool(self.scale.count < warmup)  # it counts rollouts
-        self.scale.update(torch.cat([b.extra["returns"][b.step_rows()] for b in minibatches]))
+        self._follow_returns(minibatches)
         critic_only = [warming_up or not len(batch.decision_rows()) for batch in minibatches]
         return mean_metrics(
             self.run_step(self.update, minibatches[index], critic_only[index])
@@ -221,6 +224,16 @@ class PPO(Algorithm):
         elif policy.network.n_outputs != self.spec.n_actions:
             raise UserError("This policy's agent also gives its own noise. Continue it with masac.")
         self.policy.load_state_dict(weights)
+
+    @property
+    def revisions(self) -> dict[str, str]:
+        return {"learner": "2"}
+
+    def _follow_returns(self, minibatches: list[Batch]) -> None:
+        returns = torch.cat([b.extra["returns"][b.step_rows()] for b in minibatches])
+        sizes = [b.unpack(b.extra["returns"].abs() * b.is_step[:, None]) for b in minibatches]
+        peaks = torch.cat([each.amax(dim=(1, 2)) for each in sizes])
+        self.scale.update(self.scale.without_outliers(returns, peaks))
 
     def _assessed(self, episodes: Episodes) -> Batch:
         batch, config = self.batch(episodes), self.config

@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from marl.algorithms.return_size import RANK
 from marl.common.spec import EnvSpec
 from marl.data.batch import Batch
 from marl.networks.agent import AgentNetwork
@@ -14,6 +15,7 @@ from marl.networks.scaling import Standardiser
 
 CriticInput = Literal["obs", "state", "state_and_obs"]
 SMALLEST_VARIANCE = 1e-10
+OUTLYING = 10.0
 
 
 class Critic(nn.Module):
@@ -85,6 +87,16 @@ class ReturnScale(nn.Module):
     @property
     def std(self) -> Tensor:
         return self.variance.clamp(min=SMALLEST_VARIANCE).sqrt()
+
+    def without_outliers(self, returns: Tensor, peaks: Tensor) -> Tensor:
+        """Clip a rollout's returns, so that no one episode can swamp the scale.
+
+        `peaks` [B] holds the largest size of each episode's. The bound is `OUTLYING` times the
+        third largest of them, or times the size of earlier returns if that is more.
+        """
+        usual = peaks.topk(min(RANK, len(peaks) // 2 + 1)).values[-1]
+        bound = OUTLYING * usual.maximum((self.mean.abs() + self.std) * (self.count > 0))
+        return returns.clamp(-bound, bound) if bound > 0 else returns
 
     def update(self, returns: Tensor) -> None:
         variance, mean = torch.var_mean(returns.double(), correction=0)

@@ -1,8 +1,11 @@
 """Settings for MAPPO and IPPO, as rules from the task."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from marl.algorithms.presets import Preset, by_distance
+from marl.algorithms.published import Benchmark
+from marl.common.errors import UserError
 from marl.common.spec import EnvSpec
 
 # A policy file holds no critic, and a new one's advantages would undo a trained team.
@@ -88,9 +91,57 @@ def paper(spec: EnvSpec) -> dict[str, Any]:
         "eval_every": 80_000,
         "layers": 2,
         "layer_norm": True,
+        "previous_action": False,
+        "agent_id": False,
         "critic_recurrent": True,
         "bootstrap_timeouts": False,
     }
+
+
+_FEED_FORWARD: dict[str, Any] = {"recurrent": False, "critic_recurrent": False}
+_STACKED_FRAMES: dict[str, Any] = {"recurrent": False}
+_SCRIPTS: dict[str, dict[str, Any]] = {
+    "10m_vs_11m": {"epochs": 10},
+    "25m": {"epochs": 10},
+    "27m_vs_30m": {"epochs": 5},
+    "2c_vs_64zg": {"epochs": 5},
+    "3s5z": {"epochs": 5},
+    "3s5z_vs_3s6z": {"epochs": 5},
+    "3s_vs_4z": _STACKED_FRAMES,
+    "3s_vs_5z": _STACKED_FRAMES | {"clip": 0.05, "value_clip": 0.05},
+    "5m_vs_6m": {"epochs": 10, "clip": 0.05, "value_clip": 0.05},
+    "6h_vs_8z": _FEED_FORWARD | {"epochs": 5},
+    "8m_vs_9m": {"clip": 0.05, "value_clip": 0.05},
+    "MMM2": {"epochs": 5, "minibatches": 2, "policy_gain": 1.0},
+    "corridor": _FEED_FORWARD | {"epochs": 5},
+    "protoss_10_vs_11": _FEED_FORWARD,
+    "protoss_5_vs_5": _FEED_FORWARD,
+    "terran_10_vs_10": _FEED_FORWARD,
+    "terran_10_vs_11": _FEED_FORWARD,
+    "terran_5_vs_5": _FEED_FORWARD,
+    "simple_reference": {"steps": 3_000_000},
+    "simple_speaker_listener": {"steps": 2_000_000, "sharing": "none"},
+    "simple_spread": {"steps": 20_000_000, "epochs": 10},
+}
+
+
+def paper_scripts(task: Benchmark, spec: EnvSpec, decided: Mapping[str, Any]) -> dict[str, Any]:
+    """What that repository's wrapper for each suite, and its script for each task, change."""
+    if task.suite == "other":
+        return {}
+    if task.task in ("3s_vs_4z", "3s_vs_5z") and decided.get("recurrent") is not True:
+        raise UserError(
+            f"On {task.task}, MAPPO's authors stack four frames in place of a GRU, which the "
+            "built-in agent cannot do. For their other settings with a GRU, add "
+            "--set recurrent=true."
+        )
+    seen = {"previous_action": True, "agent_id": True, "teammate_actions": bool(spec.targets)}
+    suites: dict[str, dict[str, Any]] = {
+        "smac": seen,
+        "smacv2": {"steps": 20_000_000, "epochs": 5},
+        "mpe": {"lr": 7e-4, "n_envs": 128},
+    }
+    return suites[task.suite] | _SCRIPTS.get(task.task, {})
 
 
 PRESETS: dict[str, Preset] = {

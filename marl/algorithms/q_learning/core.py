@@ -139,7 +139,8 @@ class QLearner(ValueLearner):
         """Value `actions` [F, N] under utilities q: the team's [F], or each agent's in IQL."""
         if "mixer" not in networks:
             return chosen(q, actions)
-        return networks["mixer"](chosen(q, actions)[None], self.context(q, actions, batch))[0]
+        context = self.context(q, actions, batch)
+        return networks["mixer"](context.q, context)[0]
 
     def context(
         self, q: Tensor, actions: Tensor, batch: Batch, rows: Tensor | slice = slice(None)
@@ -148,7 +149,7 @@ class QLearner(ValueLearner):
         greedy_q = masked(q, batch.avail).amax(dim=-1)
         agents = self.online["agents"]
         obs = agents.scaling(batch.obs) if agents.scaling else batch.obs
-        fields = (self.state(batch), actions, greedy_q, obs, batch.alive)
+        fields = (self.state(batch), actions, greedy_q, obs, batch.alive, chosen(q, actions))
         return MixerContext(*(field[rows][None] for field in fields))
 
     def penalty(self, q: Tensor, batch: Batch) -> dict[str, Tensor]:

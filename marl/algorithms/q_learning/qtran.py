@@ -1,7 +1,8 @@
 """QTRAN (Son et al., 2019): an unrestricted joint value, whose maximum the utilities must share.
 
 The gap is D(u) = sum_i Q_i(u_i) - Q_jt(u) + V. It should be zero at the agents' greedy joint
-action (L_opt), and not negative at any other (L_nopt).
+action (L_opt), and not negative at any other (L_nopt). The loss is L_td + opt_weight L_opt +
+nopt_weight L_nopt. As in PyMARL, and unlike the paper, Q_jt and V read the state.
 """
 
 from functools import partial
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from marl.algorithms.presets import Preset, adjusted
 from marl.algorithms.q_learning.core import QLearner
-from marl.algorithms.q_learning.presets import PRESETS, fast, gpu, pymarl
+from marl.algorithms.q_learning.presets import PRESETS, fast, gpu, pymarl, pymarl2
 from marl.algorithms.q_learning.recipes import mixer_recipe
 from marl.algorithms.recipe import Recipe
 from marl.common.spec import EnvSpec
@@ -102,7 +103,10 @@ class QtranBase(QLearner):
 
 
 class QtranAlt(QtranBase):
-    """Every agent has its own estimate of Q_jt, and the losses are averaged over them."""
+    """Every agent has its own estimate of Q_jt, and the losses are averaged over them.
+
+    `violation` is the paper's L_nopt-min, with the minimum over available actions only.
+    """
 
     def pick(self, joint: Tensor, actions: Tensor) -> Tensor:
         return chosen(joint, actions)
@@ -136,6 +140,7 @@ def _recipe(summary: str, mixer: type, learner: type[QLearner], paper_nopt: floa
         "fast": partial(_steadied, fast),
         "gpu": partial(_steadied, gpu),
         "paper": adjusted(pymarl, mixer={"nopt_weight": paper_nopt}),
+        "pymarl2": adjusted(pymarl2, steps=2_050_000, lr=5e-4, td_lambda=0.0, loss_scale=1.0),
     }
     return mixer_recipe(summary, mixer, presets, learner)
 

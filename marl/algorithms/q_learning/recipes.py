@@ -8,7 +8,7 @@ from pydantic import Field, create_model
 from marl.algorithms.base import AlgorithmConfig
 from marl.algorithms.presets import Preset, adjusted
 from marl.algorithms.q_learning.core import QConfig, QLearner
-from marl.algorithms.q_learning.presets import FINE_TUNING, PRESETS, fast, with_memory
+from marl.algorithms.q_learning.presets import FINE_TUNING, PRESETS, fast, pymarl2, with_memory
 from marl.algorithms.recipe import Recipe
 from marl.common.plugins import config_argument
 from marl.common.settings import Config
@@ -46,6 +46,10 @@ def qmix_fast(spec: EnvSpec) -> dict[str, Any]:
 
 # Each IQL agent learns the team's return, which goes on after its own death.
 _IQL_PRESETS = {name: adjusted(preset, skip_dead=False) for name, preset in PRESETS.items()}
+# PyMARL2 leaves IQL on PyMARL's learner, rate and batch.
+_IQL_PRESETS["pymarl2"] = adjusted(
+    pymarl2, lr=5e-4, batch_size=32, warmup_episodes=32, td_lambda=0.0
+)
 
 iql = Recipe(
     "Independent Q-learning on the team's reward",

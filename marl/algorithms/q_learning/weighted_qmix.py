@@ -1,9 +1,11 @@
 """Weighted QMIX (Rashid et al., 2020): the loss is w (Q_tot - y)^2 + (Q* - y)^2.
 
-QMIX is fitted where that matters for the maximum, to targets y from an unrestricted Q*.
+QMIX is fitted where that matters for the maximum, to targets y from an unrestricted Q*. The
+weight w is 1 or `alpha`. As in the authors' code, the greedy action comes from QMIX's agents.
 """
 
 from abc import abstractmethod
+from typing import Any
 
 import torch
 from pydantic import Field
@@ -11,9 +13,10 @@ from torch import Tensor, nn
 
 from marl.algorithms.presets import Preset, adjusted
 from marl.algorithms.q_learning.core import QConfig, QLearner
-from marl.algorithms.q_learning.presets import PRESETS, pymarl
+from marl.algorithms.q_learning.presets import PRESETS, pymarl, pymarl2
 from marl.algorithms.q_learning.recipes import mixer_recipe, qmix_fast
 from marl.algorithms.recipe import Recipe
+from marl.common.spec import EnvSpec
 from marl.data.batch import Batch
 from marl.networks.mixers.base import MixerContext
 from marl.networks.mixers.central import Central, CentralConfig
@@ -25,6 +28,7 @@ from marl.rl.choices import chosen
 class WeightedConfig(QConfig):
     alpha: float = Field(0.1, gt=0, le=1, description="Weight of the errors that matter less.")
     central_hidden: int = Field(256, ge=1, le=4096, description="Width of Q*'s mixer.")
+    central_weight: float = Field(1.0, gt=0, description="Weight of Q*'s error in the loss.")
 
 
 class WeightedQmix(QLearner):
@@ -38,7 +42,7 @@ class WeightedQmix(QLearner):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         monotonic, central = self.loss_terms(batch)
-        return {"td": monotonic, "central": central}
+        return {"td": monotonic, "central": self.config.central_weight * central}
 
     def loss_terms(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return QMIX's weighted error and Q*'s plain one."""
@@ -79,7 +83,10 @@ class WeightedQmix(QLearner):
         return super().joint_value(batch, actions)
 
     def rescale_values(self, ratio: float) -> bool:
-        return False  # Q* is not linear in any one layer
+        if rescaled := super().rescale_values(ratio):
+            for networks in (self.online, self.target):
+                networks["central_mixer"].rescale(ratio)
+        return rescaled
 
     def adopt(self, policy: Policy) -> None:
         """Q*'s agents start from the policy's too."""
@@ -88,6 +95,8 @@ class WeightedQmix(QLearner):
 
 
 class CentrallyWeighted(WeightedQmix):
+    """CW-QMIX: w = 1 where u is the greedy action, or y > Q*(s, greedy action)."""
+
     def has_full_weight(
         self, value: Tensor, returns: Tensor, at_greedy: Tensor, was_greedy: Tensor
     ) -> Tensor:
@@ -95,6 +104,8 @@ class CentrallyWeighted(WeightedQmix):
 
 
 class OptimisticallyWeighted(WeightedQmix):
+    """OW-QMIX: w = 1 where Q_tot < y."""
+
     def has_full_weight(
         self, value: Tensor, returns: Tensor, at_greedy: Tensor, was_greedy: Tensor
     ) -> Tensor:
@@ -106,9 +117,16 @@ def _for_task(preset: Preset) -> Preset:
     return lambda spec: {**preset(spec), "alpha": 0.1 if spec.targets is None else 0.5}
 
 
+def _paper(spec: EnvSpec) -> dict[str, Any]:
+    """oxwhirl/wqmix, whose other task is predator-prey."""
+    budget = {"steps": 2_000_000} if spec.targets else {"steps": 1_000_000, "eval_episodes": 16}
+    return pymarl(spec) | budget
+
+
 def _recipe(summary: str, learner: type[WeightedQmix]) -> Recipe:
-    presets = PRESETS | {"fast": adjusted(qmix_fast, central_hidden=64), "paper": pymarl}
+    presets = PRESETS | {"fast": adjusted(qmix_fast, central_hidden=64), "paper": _paper}
     fitted = {name: _for_task(preset) for name, preset in presets.items()}
+    fitted["pymarl2"] = adjusted(pymarl2, alpha=0.1, loss_scale=1.0, central_weight=0.5)
     return mixer_recipe(summary, QMIX, fitted, learner, WeightedConfig)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from marl.common.errors import UserError
-from marl.common.spec import EnvSpec
+from marl.common.spec import BATTLE_GROUPS, EnvSpec
 from marl.networks.agents.base import Agent, AgentInputs
 from marl.networks.config import STANDARD_AGENT_SETTINGS, NetworkConfig
 from marl.networks.encoders import ImageEncoder, hidden_layers
@@ -18,12 +18,17 @@ from marl.networks.sorting import sort_units
 Scale = Callable[[Tensor], Tensor] | None
 
 
+def previous_width(config: NetworkConfig, spec: EnvSpec) -> int:
+    """How many of an agent's inputs hold previous actions."""
+    return spec.n_actions * (spec.n_agents if config.teammate_actions else config.previous_action)
+
+
 class Tower(nn.Module):
     """One set of weights: encoder, optional GRU, and head."""
 
     def __init__(self, config: NetworkConfig, spec: EnvSpec, n_outputs: int) -> None:
         super().__init__()
-        extras = spec.n_actions * config.previous_action + spec.n_agents * config.agent_id
+        extras = previous_width(config, spec) + spec.n_agents * config.agent_id
         self.image = ImageEncoder(spec.image, config.hidden) if spec.image else None
         inputs = (config.hidden if spec.image else spec.obs_dim) + extras
         self.encoder = hidden_layers([inputs] + [config.hidden] * config.layers, config.layer_norm)
@@ -57,6 +62,11 @@ class StandardAgent(Agent):
         if (config.score_targets or config.sort_units) and spec.targets is None:
             name = "score_targets" if config.score_targets else "sort_units"
             raise UserError(f"{name} needs a task with enemies to choose from, such as SMAC.")
+        by_slot = spec.targets and config.previous_action and not config.sort_units
+        if config.teammate_actions and not by_slot:
+            raise UserError(
+                "teammate_actions needs a battle, previous_action=true and sort_units=false."
+            )
         self.config, self.spec, self.n_outputs = config, spec, n_outputs
         self.key = tuple(getattr(config, name) for name in sorted(STANDARD_AGENT_SETTINGS))
         """Equal for agents that can share their prepared inputs."""
@@ -73,6 +83,9 @@ class StandardAgent(Agent):
         )
         order = np.concatenate(self.groups)
         self.register_buffer("ids", torch.eye(spec.n_agents), persistent=False)
+        slots = torch.arange(spec.n_agents - 1)
+        teammates = slots + (slots >= torch.arange(spec.n_agents)[:, None])
+        self.register_buffer("teammates", teammates, persistent=False)
         self.register_buffer("by_tower", torch.tensor(order), persistent=False)
         self.register_buffer("by_agent", torch.tensor(np.argsort(order)), persistent=False)
 
@@ -105,6 +118,8 @@ class StandardAgent(Agent):
         places = None
         if self.sorted_by:
             obs, previous, places = sort_units(obs, previous, self.sorted_by)
+        if self.config.teammate_actions:
+            previous = torch.cat([previous, self._seen_actions(obs, previous)], dim=-1)
         return scale(obs) if scale else obs, previous, places
 
     def tower_inputs(self, obs: Tensor, previous: Tensor) -> Tensor:
@@ -123,6 +138,12 @@ class StandardAgent(Agent):
             for layer in (tower.head, tower.target_weights) if tower.targets else (tower.head,):
                 for parameter in layer.parameters():
                     parameter.mul_(gain)
+
+    def _seen_actions(self, obs: Tensor, previous: Tensor) -> Tensor:
+        """What SMAC's `obs_last_action` adds to the allies' rows: [R, N, (N - 1) * A]."""
+        allies = self.spec.entities[BATTLE_GROUPS.index("allies")]
+        visible = obs[..., allies.start : allies.end : allies.width, None]
+        return (previous[:, self.get_buffer("teammates")] * visible).flatten(2)
 
     def _prepared(self, inputs: AgentInputs) -> tuple[list[Tensor], Tensor | None]:
         if self.key not in inputs.cache:

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from marl.common.compiled import jit
-from marl.networks.agents.standard import StandardAgent, Tower
+from marl.networks.agents.standard import StandardAgent, Tower, previous_width
 from marl.networks.cpu import layer_kernels
 from marl.networks.cpu.gru_kernels import blend, candidate_state, open_gate
 
@@ -19,7 +19,7 @@ class CompiledStepper:
     """Plays B episodes with the weights that the network has now."""
 
     def __init__(self, network: StandardAgent, n_episodes: int) -> None:
-        self.previous_width = network.spec.n_actions * network.config.previous_action
+        self.previous_width = previous_width(network.config, network.spec)
         self.id_width = network.spec.n_agents * network.config.agent_id
         self.towers = [_Weights(tower) for tower in network.towers]
         self.groups = [np.array(agents) for agents in network.groups]

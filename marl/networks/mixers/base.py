@@ -32,6 +32,8 @@ class MixerContext:
     """[B, T, N, O]."""
     alive: Tensor | None = None
     """bool [B, T, N]."""
+    q: Tensor | None = None
+    """[B, T, N], the utilities that are being mixed, for `penalty`."""
 
 
 def unit_dim(spec: EnvSpec) -> int:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from marl.common.settings import Config
 from marl.common.spec import EnvSpec
 from marl.networks.mixers.base import MixerContext
-from marl.networks.mixers.layers import mlp
+from marl.networks.mixers.layers import mlp, scale_last_layer
 
 
 class CentralConfig(Config):
@@ -25,3 +25,8 @@ class Central(nn.Module):
     def forward(self, q: Tensor, context: MixerContext) -> Tensor:
         joint = self.joint(torch.cat([context.state, q], dim=-1))
         return (joint + self.value(context.state)).squeeze(-1)
+
+    def rescale(self, ratio: float) -> float:
+        scale_last_layer(self.joint, ratio)
+        scale_last_layer(self.value, ratio)
+        return 1.0

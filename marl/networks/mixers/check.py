@@ -110,7 +110,8 @@ def _random_steps(spec: EnvSpec) -> tuple[Tensor, Tensor, MixerContext]:
     obs, state = torch.randn(*shape[:3], spec.obs_dim), torch.randn(_B, _T, spec.state_dim)
     utilities *= alive.unsqueeze(-1)
     greedy_q = utilities.masked_fill(~avail, -torch.inf).amax(dim=-1)
-    return utilities, avail, MixerContext(state, actions, greedy_q, obs, alive)
+    q = utilities.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+    return utilities, avail, MixerContext(state, actions, greedy_q, obs, alive, q)
 
 
 def _chosen(utilities: Tensor, context: MixerContext) -> Tensor:

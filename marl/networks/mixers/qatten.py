@@ -1,7 +1,10 @@
 """Qatten (Yang et al., 2020): Q_tot = c(s) + sum_h w_h sum_i lambda_ih Q_i.
 
-Each head h has attention weights lambda over the agents. The head weights w are optional.
+Each head h has attention weights lambda over the agents. The head weights w are optional, and
+so are keys that see Q_i. The options and the regulariser follow wjh720/QPLEX.
 """
+
+from dataclasses import replace
 
 import torch
 from pydantic import Field
@@ -18,6 +21,10 @@ class QattenConfig(Config):
     embed: int = Field(32, ge=1, le=4096, description="Width of queries and keys.")
     hidden: int = Field(64, ge=1, le=4096, description="Width of the networks on the state.")
     weighted: bool = Field(False, description="Give each head a weight that depends on the state.")
+    nonlinear: bool = Field(
+        False, description="Let keys see the utilities. The mixer need then not be monotonic."
+    )
+    query_bias: bool = Field(False, description="Give the queries' last layer a bias.")
     regulariser: float = Field(0.001, ge=0, description="Penalty on squared attention logits.")
 
 
@@ -25,15 +32,16 @@ class Qatten(nn.Module):
     def __init__(self, config: QattenConfig, spec: EnvSpec) -> None:
         super().__init__()
         self.config, self.spec = config, spec
-        state, units = spec.state_dim, unit_dim(spec)
-        self.queries = ParallelMLPs(config.heads, [state, config.hidden, config.embed], False)
+        state, units = spec.state_dim, unit_dim(spec) + config.nonlinear
+        widths = [state, config.hidden, config.embed]
+        self.queries = ParallelMLPs(config.heads, widths, config.query_bias)
         keys = torch.empty(config.heads, config.embed, units)
         self.keys = nn.Parameter(keys.uniform_(-(units**-0.5), units**-0.5))
         self.head_weights = mlp(state, config.hidden, config.heads) if config.weighted else None
         self.constant = mlp(state, config.embed, 1)
 
     def forward(self, q: Tensor, context: MixerContext) -> Tensor:
-        return self.mix(q, context, self.logits(context))
+        return self.mix(q, context, self.logits(replace(context, q=q)))
 
     def penalty(self, context: MixerContext) -> Tensor:
         return self.regulariser(self.logits(context))
@@ -44,6 +52,8 @@ class Qatten(nn.Module):
 
     def rescale(self, ratio: float) -> float:
         scale_last_layer(self.constant, ratio)
+        if self.config.nonlinear:
+            self.keys.detach()[..., -1] /= ratio
         return ratio
 
     def logits(self, context: MixerContext) -> Tensor:
@@ -51,7 +61,11 @@ class Qatten(nn.Module):
         queries = self.queries(context.state.flatten(0, 1))
         # Keys are linear in the unit features, so one product per head serves all agents.
         probes = torch.bmm(queries, self.keys).transpose(0, 1).unflatten(0, context.state.shape[:2])
-        return probes @ unit_features(context, self.spec).transpose(-1, -2)
+        units = unit_features(context, self.spec)
+        if self.config.nonlinear:
+            assert context.q is not None
+            units = torch.cat([units, context.q[..., None]], dim=-1)
+        return probes @ units.transpose(-1, -2)
 
     def attention(self, logits: Tensor) -> Tensor:
         """Each head's shares of the agents, [B, T, heads, N]."""

@@ -1,7 +1,8 @@
 """QPLEX's duplex dueling mixers (Wang et al., 2021): Q_tot = sum_i Q_i + (lambda_i(s, u) - 1) A_i.
 
 Advantages are never positive and their weights always are, so the agents' own best actions
-are best for the team, whatever the parameters.
+are best for the team, whatever the parameters. As in the authors' code, the advantages A_i carry
+no gradient, and the state stands in for the joint history.
 """
 
 import torch

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from marl.common.settings import Config
 from marl.common.spec import EnvSpec
-from marl.networks.mixers.layers import mlp
+from marl.networks.mixers.layers import mlp, scale_last_layer
 from marl.rl.choices import one_hot
 
 
@@ -36,6 +36,11 @@ class JointValue(nn.Module):
         everyone = features.new_ones(1, actions.shape[1])
         pooled = self.pool(features, actions, present, everyone)[:, 0]
         return self.head(torch.cat([state, pooled], dim=-1))[:, 0]
+
+    def rescale(self, ratio: float) -> float:
+        scale_last_layer(self.head, ratio)
+        scale_last_layer(self.state_value, ratio)
+        return ratio
 
     def pool(self, features: Tensor, actions: Tensor, present: Tensor, groups: Tensor) -> Tensor:
         """Sum the encodings of the agents that each row of groups [K, N] marks: [F, K, width]."""

@@ -224,3 +224,17 @@ def test_a_policy_that_would_play_differently_is_refused():
     ppo = build(make_spec("continuous"))
     with pytest.raises(UserError, match="clips its outputs"):
         ppo.adopt(Policy(AgentNetwork(ppo.config, ppo.spec), "clip"))
+
+
+@pytest.mark.parametrize("earlier", [0, 2])
+def test_one_wild_episode_barely_moves_the_return_scale(earlier):
+    deviations = []
+    for wild in (0, 1e9):
+        ppo = build(make_spec(), minibatches=2, epochs=1)
+        for _ in range(earlier):
+            learn(ppo, play(ppo))
+        episodes = play(ppo)
+        episodes.reward[3, 0] += wild
+        learn(ppo, episodes)
+        deviations.append(ppo.scale.std.item())
+    assert deviations[0] < deviations[1] < 5 * deviations[0]

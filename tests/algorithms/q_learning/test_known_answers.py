@@ -121,8 +121,6 @@ def test_paper_presets_are_pymarls_loop(alg):
 
 
 def test_paper_presets_hold_the_authors_mixers():
-    small, large = (preset("qplex", "paper", env).mixer for env in ("game:qplex", "battle:3m"))
-    assert (small.kernels, small.kernel_layers, large.kernels, large.kernel_layers) == (10, 3, 4, 1)
     base, alt = (preset(alg, "paper", "battle:3m").mixer for alg in ("qtran", "qtran_alt"))
     assert (base.opt_weight, base.nopt_weight, alt.nopt_weight) == (1, 0.1, 1)
     hunt, battle = (preset("owqmix", "paper", env) for env in ("game:predator_prey", "battle:3m"))

@@ -115,3 +115,15 @@ def test_an_advantage_weight_depends_on_the_teammates_actions(inputs):
     weights = Dmaq(DmaqConfig(), SPEC).advantage_weights
     other = replace(context, actions=(context.actions + torch.tensor([0, 0, 1])) % 5)
     assert (weights(context)[..., 0] != weights(other)[..., 0]).all()
+
+
+def test_nonlinear_keys_see_their_own_utility_and_rescale_with_it(inputs):
+    q, context = inputs
+    mixer = Qatten(QattenConfig(nonlinear=True, query_bias=True), SPEC)
+    moved = mixer.logits(replace(context, q=q + torch.tensor([1.0, 0, 0])))
+    change = moved - mixer.logits(replace(context, q=q))
+    queries = mixer.queries(context.state.flatten(0, 1))
+    slope = (queries * mixer.keys[:, None, :, -1]).sum(dim=-1).T.view(2, 7, 4)
+    torch.testing.assert_close(change, torch.stack([slope, 0 * slope, 0 * slope], dim=-1))
+    before = mixer(q, context)
+    torch.testing.assert_close(mixer(mixer.rescale(3.0) * q, context), 3 * before)
