@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from marl.algorithms.published import benchmark_of
 from marl.common.errors import unknown
+from marl.common.spec import EnvSpec
 from marl.common.user_code.classes import load_class
 
 if TYPE_CHECKING:
@@ -41,6 +42,13 @@ def canonical_name(name: str, preset: object = None, env: str = "") -> str:
     if name not in ALGORITHMS and name not in ALIASES and not name.startswith("py:"):
         raise unknown("algorithm", name, [*ALGORITHMS, *ALIASES])
     return ALIASES.get(name, name)
+
+
+def recommended(spec: EnvSpec) -> str:
+    """The algorithm to try first: one that replays, where the task allows it."""
+    if spec.actions.kind == "discrete":
+        return "iql" if spec.own_rewards or spec.n_agents == 1 else "qmix"
+    return "maddpg" if spec.actions.kind == "continuous" else "mappo"
 
 
 def find_recipe(name: str, mixer: str | None = None) -> "Recipe":

@@ -39,6 +39,7 @@ def command(
 
 
 def _lines(report: "Report") -> dict[str, str]:
+    from marl.algorithms import recommended
     from marl.tools.check import REPLAY_EPISODES
 
     spec, actions = report.spec, report.spec.actions
@@ -62,6 +63,7 @@ def _lines(report: "Report") -> dict[str, str]:
         "replay size": f"{report.replay_bytes_per_step:,} bytes a step; up to "
         f"{report.replay_bytes / 1e6:,.1f} MB for {REPLAY_EPISODES:,} episodes",
         "algorithms": ", ".join(report.algorithms),
+        "try first": f"--alg {recommended(spec)}",
         "versions": ", ".join(f"{name} {version}" for name, version in report.versions.items()),
     }
     return {name: value for name, value in lines.items() if value}

@@ -5,7 +5,9 @@ import pytest
 from gymnasium import Env, spaces
 
 import marl
-from marl.algorithms import ALGORITHMS, find_recipe
+from marl.algorithms import ALGORITHMS, find_recipe, recommended
+from marl.common.spec import ActionSpec, EnvSpec
+from marl.runs.planning import algorithms_for
 from tests.runs.helpers import small_run
 
 
@@ -64,3 +66,10 @@ def test_it_trains_or_names_the_algorithms_that_can(tmp_path, alg, task):
 
     assert np.isfinite(result.episodes_rewards).all()
     assert "loss" in (tmp_path / "metrics.csv").read_text().partition("\n")[0]
+
+
+@pytest.mark.parametrize("own_rewards", [False, True])
+@pytest.mark.parametrize("actions", [((3,), 0), ((3, 2), 0), ((), 2), ((3,), 2)])
+def test_the_recommended_algorithm_can_handle_the_task(actions, own_rewards):
+    spec = EnvSpec(2, 4, actions=ActionSpec(*actions), own_rewards=own_rewards)
+    assert recommended(spec) in algorithms_for(spec)

@@ -105,7 +105,10 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
 
 def general(spec: EnvSpec) -> dict[str, Any]:
     """For outside environments, whose steps cost more and whose numbers may have any scale."""
-    return _common(spec) | {
+    settings = _common(spec)
+    return settings | {
+        # An unknown task may repay an episode's first action only at its end.
+        "gamma": max(0.98, settings["gamma"]),
         "steps": 200_000,
         "n_envs": min(16, max(2, 800 // spec.horizon)),
         "eval_every": 5000,
