@@ -15,6 +15,7 @@ from marl.networks.agents.standard import StandardAgent
 from marl.networks.config import NetworkConfig
 from marl.networks.packing import PackedInputs
 from marl.networks.scaling import Standardiser
+from marl.networks.sequences import Sequences
 
 _UNROLLS = "unrolls"
 
@@ -78,14 +79,15 @@ class AgentNetwork(nn.Module):
     @contextmanager
     def playing(self) -> Iterator[None]:
         """Turn off dropout and its like, which only another agent can have."""
-        switch = self.standard is None and self.agent.training
-        if switch:
-            self.agent.eval()
+        # The flags themselves, since `eval` and `train` would take a tenth of a step's time.
+        flags = [] if self.standard else [vars(m) for m in self.agent.modules() if m.training]
+        for each in flags:
+            each["training"] = False
         try:
             yield
         finally:
-            if switch:
-                self.agent.train()
+            for each in flags:
+                each["training"] = True
 
     def step(
         self, obs: Tensor, previous: Tensor, memory: Tensor, alive: Tensor | None = None
@@ -117,7 +119,7 @@ class AgentNetwork(nn.Module):
             return None
         if not batch.padded_to:
             return self._packed(standard, batch, skip_dead).places
-        places = standard.action_places(self._sequences(batch))
+        places = standard.action_places(self._sequences(batch).parts[0])
         return None if places is None else batch.pack(places)
 
     def _unrolled(self, batch: Batch, skip_dead: bool) -> tuple[Tensor, Callable[[], Tensor]]:
@@ -134,15 +136,17 @@ class AgentNetwork(nn.Module):
     def _unroll(self, batch: Batch, skip_dead: bool) -> tuple[Tensor, Callable[[], Tensor]]:
         if (standard := self.standard) is not None and not batch.padded_to:
             return self._packed(standard, batch, skip_dead).unroll(standard)
-        inputs = self._sequences(batch)
-        start = batch.obs.new_zeros(len(batch.lengths), self.spec.n_agents, self.memory_dim)
-        features = self.agent.encode(inputs, start)[0]
+        sequences, features, outputs = self._sequences(batch), [], []
+        for inputs in sequences.parts:
+            start = batch.obs.new_zeros(len(inputs.alive), self.spec.n_agents, self.memory_dim)
+            features.append(self.agent.encode(inputs, start)[0])
+            outputs.append(self.agent.decode(features[-1], inputs))
+        alive = batch.alive[..., None]
 
-        def packed(values: Tensor) -> Tensor:
-            values = batch.pack(values)
-            return values * batch.alive[..., None] if skip_dead else values
+        def packed(parts: list[Tensor]) -> Tensor:
+            return sequences.pack(parts) * alive if skip_dead else sequences.pack(parts)
 
-        return packed(self.agent.decode(features, inputs)), lambda: packed(features)
+        return packed(outputs), lambda: packed(features)
 
     def _packed(self, standard: StandardAgent, batch: Batch, skip_dead: bool) -> PackedInputs:
         key = (standard.key, self.config.standardise, skip_dead)
@@ -150,13 +154,10 @@ class AgentNetwork(nn.Module):
             batch.cache[key] = PackedInputs(standard, batch, self.scaling, skip_dead)
         return batch.cache[key]
 
-    def _sequences(self, batch: Batch) -> AgentInputs:
-        key = (AgentInputs, self.config.standardise)
+    def _sequences(self, batch: Batch) -> Sequences:
+        key = (Sequences, self.config.standardise)
         if key not in batch.cache:
-            obs, previous, alive = map(
-                batch.unpack, (batch.obs, batch.previous_actions, batch.alive)
-            )
-            batch.cache[key] = AgentInputs(obs, previous, alive, self.spec.entities, self.scaling)
+            batch.cache[key] = Sequences(batch, self.spec.entities, self.scaling)
         return batch.cache[key]
 
     def _one_step(self, obs: Tensor, previous: Tensor, alive: Tensor | None) -> AgentInputs:
