@@ -9,6 +9,7 @@ import numpy as np
 
 from marl.common.errors import RunError, UserError
 from marl.envs.outside.copies import Plan, encode_state
+from marl.envs.outside.entities import checked_groups
 from marl.envs.outside.figures import choose_figures
 from marl.envs.outside.goals import DictGoals
 from marl.envs.outside.independence import Replays, same, with_independent_copies
@@ -48,6 +49,7 @@ class Prober:
             with trials.watched():
                 self._plan_goals()
             self._plan_state()
+            self._change_spec(entities=checked_groups(source.find("entities"), self.plan.spec))
             self._plan_generators()
             win_key, modules = (
                 self.choices["win_key"],
