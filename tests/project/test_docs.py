@@ -3,7 +3,7 @@
 import re
 import runpy
 
-from tests.project.manual import PAGES, ROOT
+from tests.project.manual import FENCE, PAGES, ROOT, SPAN
 
 
 def test_the_settings_page_is_generated_from_the_current_configs():
@@ -21,11 +21,15 @@ def resolves(page, link):
     return anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
 
 
+def prose(page):
+    return re.sub(f"{FENCE}|{SPAN}", "", page.read_text(encoding="utf-8"), flags=re.MULTILINE)
+
+
 def test_links_resolve():
     broken = [
         f"{page.name}: {link}"
         for page in PAGES
-        for groups in re.findall(r'\]\(([^)]+)\)|src="([^"]+)"', page.read_text(encoding="utf-8"))
+        for groups in re.findall(r'\]\(([^)]+)\)|src="([^"]+)"', prose(page))
         if not (link := "".join(groups)).startswith("http") and not resolves(page, link)
     ]
     assert broken == []

@@ -1,4 +1,4 @@
-"""The example in docs/own-mixer.md, as its reader would use it."""
+"""The mixer in docs/own-method.md, as its reader would use it."""
 
 import json
 import re
@@ -13,7 +13,8 @@ import marl
 from marl.cli.main import app
 from tests.runs.helpers import outcome
 
-PAGE = (Path(__file__).parents[3] / "docs/own-mixer.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs/own-method.md").read_text(encoding="utf-8")
+PAGE = PAGE[PAGE.index("## A mixer") : PAGE.index("## A loss")]
 EXAMPLE = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
 ALG = "py:my_mixer.py:WeightedSum"
 
