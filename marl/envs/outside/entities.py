@@ -11,7 +11,7 @@ def checked_groups(declared: Any, spec: EnvSpec) -> tuple[EntityGroup, ...]:
     listed = list(declared) if isinstance(declared, list | tuple) else []
     if not any(isinstance(group, EntityGroup) for group in listed):
         return ()
-    end, names = 0, set()
+    end, names = 0, set[str]()
     for group in listed:
         if not isinstance(group, EntityGroup) or group.name in names:
             raise UserError(
