@@ -3,16 +3,33 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
+from marl.common.errors import RunError
 from marl.data.batch import Batch
 from marl.rl import graphs
 
 Figures = dict[str, Tensor]
 MAX_GRAPHS = 8  # each keeps a batch of its own
+
+
+class _HiddenLengths:
+    """Stands for a captured batch's `lengths`, of which only the count stays true.
+
+    Rows worked out from them would be copied at each replay from host memory that has been freed.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise RunError("A CUDA graph cannot read batch.lengths. Use --set cuda_graphs=false.")
 
 
 class Captured:
@@ -37,9 +54,10 @@ class Captured:
         self, step: Callable[[Batch], Figures], batch: Batch
     ) -> tuple[Batch, Callable[[], Figures]]:
         inputs = batch.clone()
+        hidden: Any = _HiddenLengths(len(batch.lengths))
 
         def work() -> Figures:
-            return step(replace(inputs, cache={}))
+            return step(replace(inputs, lengths=hidden, cache={}))
 
         with self._undone(batch.obs.device):
             graphs.warm_up(work)

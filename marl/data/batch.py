@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from marl.common.spec import ActionSpec, Task
-from marl.data.episodes import Array, Episodes
+from marl.data.episodes import Array, Episodes, on_host
 
 Columns = dict[str, Tensor]
 """Tensors with one row per frame. A sequence's last frame has zeros for the missing step."""
@@ -219,7 +219,7 @@ class Batch:
         elif task.resident:
             obs, state, avail, alive = task.codec.decode(picked["snapshot"])
         else:
-            obs, state, avail, alive = map(tensor, task.codec.decode(picked["snapshot"].numpy()))
+            obs, state, avail, alive = map(tensor, task.codec.decode(on_host(picked["snapshot"])))
         previous = columns["actions"].index_select(0, tensor(np.maximum(rows - 1, 0)))
         encoded = encode_actions(previous, task.spec.actions)
         return cls(

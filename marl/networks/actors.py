@@ -107,7 +107,7 @@ class DeviceActor:
         self.alive = self.avail.new_zeros(self.avail.shape[:2])
         if isinstance(self.choose, Exploration):
             self.choose.begin(self.previous)
-        self._advance = self._first_step if self.captured else self._step
+        self._replay: Callable[[], Tensor] | None = None
 
     @torch.no_grad()
     def act(self, step: Step) -> Any:
@@ -125,9 +125,13 @@ class DeviceActor:
         self.previous.copy_(encode_actions(actions, network.spec.actions))
         return actions
 
-    def _first_step(self) -> Tensor:
+    def _advance(self) -> Tensor:
+        if not self.captured:
+            return self._step()
+        if self._replay is not None:
+            return self._replay()
         actions = graphs.warm_up(self._step)
-        self._advance = graphs.capture(self._step)
+        self._replay = graphs.capture(self._step)
         return actions
 
 

@@ -5,6 +5,7 @@ it was recorded is frozen into it, without an error.
 """
 
 import gc
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -34,9 +35,12 @@ def capture(work: Callable[[], T]) -> Callable[[], T]:
         with _side_stream(), _no_collection():
             graph.capture_begin(pool=_pool().pool())
             try:
-                result = work()
+                with _no_waiting():
+                    result = work()
             finally:
                 graph.capture_end()
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError as error:
         raise RunError(
             f"A CUDA graph could not be captured ({error}). To train without, repeat the command "
@@ -73,6 +77,21 @@ def _side_stream() -> Iterator[None]:
     with torch.cuda.stream(_stream()):
         yield
     usual.wait_stream(_stream())
+
+
+@contextmanager
+def _no_waiting() -> Iterator[None]:
+    """Have torch refuse a wait for the device before CUDA does, so that the capture can end.
+
+    One that CUDA has broken off leaves torch's allocator and generator unusable.
+    """
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
 
 
 @contextmanager

@@ -24,14 +24,12 @@ HOST_STATE = ("tally", "return_size", "progress", "rng")
 
 @contextmanager
 def repeatable(device: torch.device) -> Iterator[None]:
-    """On a GPU, use kernels that always round alike, and word a lack of memory."""
+    """On a GPU, have its libraries always round alike, and word a lack of memory."""
     if device.type != "cuda":
         yield
         return
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     before = torch.are_deterministic_algorithms_enabled()
-    warned = torch.is_deterministic_algorithms_warn_only_enabled()
-    torch.use_deterministic_algorithms(True, warn_only=True)
     try:
         with (
             torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
@@ -44,7 +42,8 @@ def repeatable(device: torch.device) -> Iterator[None]:
             "smaller n_envs, batch_size or buffer_episodes."
         ) from error
     finally:
-        torch.use_deterministic_algorithms(before, warn_only=warned)
+        if torch.are_deterministic_algorithms_enabled() != before:  # by `place`
+            torch.use_deterministic_algorithms(before)
 
 
 def place(
@@ -64,9 +63,22 @@ def place(
             collectors[i] = on_device if run.simulate_on == "device" else collectors[i]
     captured = run.cuda_graphs and graphs.available(device)
     algorithm = plan.make_algorithm(task, device)
-    static = algorithm.capturable and (_is_all_ours(algorithm) or _agrees(plan, device, captured))
+    ours = _is_all_ours(algorithm)
+    if device.type == "cuda" and (plan.spec.image or not ours):
+        _order_sums()
+    static = algorithm.capturable and (ours or _agrees(plan, device, captured))
     algorithm.stay_on_device(static, captured)
     return algorithm, collectors
+
+
+def _order_sums() -> None:
+    """Make a card add up, in a fixed order, what several threads write to one place.
+
+    That turns every scatter, and every gather's gradient, into a sort. Our own networks are spared,
+    since they have no such sums, except where central critics share the features of images.
+    """
+    if not torch.are_deterministic_algorithms_enabled():
+        torch.use_deterministic_algorithms(True, warn_only=True)
 
 
 def _is_all_ours(algorithm: Algorithm) -> bool:

@@ -90,7 +90,7 @@ def plan_run(
             probe.resident("cuda")  # which says if the extra is missing
         require_loggers(plan.run)
         check_plugins(plan)
-        return with_memory_checked(plan, probe.task)
+        return with_memory_checked(plan, probe.task, probe.has_resident)
 
 
 def algorithms_for(spec: EnvSpec) -> list[str]:

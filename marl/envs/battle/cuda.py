@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -83,7 +82,8 @@ class Twins:
 def _numba(part: str) -> Any:
     """A module of numba-cuda, which replaces numba's own `cuda` when it is installed."""
     require("numba_cuda", "cuda")
-    return import_module(f"numba.cuda{part}")
+    vars(np).setdefault("row_stack", np.vstack)  # 0.30 reads this alias, which NumPy 2.5 dropped
+    return require(f"numba.cuda{part}", "cuda")
 
 
 @cache
