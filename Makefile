@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet -c constraints.txt
 
-.PHONY: demo test test-oldest lint bench
+.PHONY: demo test test-oldest lint bench bench-gpu
 
 demo: .venv/core.stamp
 	$(BIN)/marl train --env battle:3m --alg qmix --stop-at-win-rate 0.95 --out results/demo
@@ -29,6 +29,9 @@ lint: .venv/dev.stamp
 
 bench: .venv/dev.stamp
 	$(BIN)/python benchmarks/speed.py
+
+bench-gpu: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.timing.gpu_speed
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

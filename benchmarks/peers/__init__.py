@@ -11,6 +11,7 @@ ZOO_NEEDS = (
 )
 INSTALLS = {
     "jaxmarl": ["jaxmarl==0.2.0"],
+    "jaxmarl-cuda": ["jaxmarl==0.2.0 jax[cuda13]"],
     # Its declared dependencies include gigabytes that QMIX on lbforaging never imports.
     "pymarlzooplus": [ZOO_NEEDS, "--no-deps pymarlzooplus==1.1.0"],
 }

@@ -32,7 +32,7 @@ SAME_RECIPE = {
 def smax_speed(name: str, peers: Path) -> tuple[float, str]:
     """SMAX's steps per second on a map at its best batch size, and the versions that ran."""
     script = Path(__file__).with_name("smax_speed.py")
-    command = [peer_python("jaxmarl", peers), script, name, *map(str, SMAX_BATCHES[name])]
+    command = [peer_python("jaxmarl", peers), script, "cpu", name, *map(str, SMAX_BATCHES[name])]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     speed, versions = json.loads(output.splitlines()[-1])
     return speed, versions

@@ -1,4 +1,7 @@
-"""Print JaxMARL's SMAX speed as JSON. Runs in JaxMARL's own environment, on one core."""
+"""Print JaxMARL's SMAX speed as JSON: `smax_speed.py cpu|cuda MAP BATCH...`.
+
+It runs in JaxMARL's own environment, on one core or on a GPU.
+"""
 
 import json
 import os
@@ -6,7 +9,10 @@ import sys
 import time
 from importlib.metadata import version
 
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+DEVICE = os.environ["JAX_PLATFORMS"] = sys.argv[1]  # JAX would otherwise fall back to the CPU
+clock = time.process_time if DEVICE == "cpu" else time.perf_counter
+if DEVICE == "cpu":
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
 import jax  # noqa: E402
 import jax.numpy as jnp  # noqa: E402
@@ -34,13 +40,14 @@ def steps_per_second(name: str, batch: int) -> float:
 
     keys = jax.random.split(jax.random.PRNGKey(0), batch)
     compiled = jax.jit(jax.vmap(play)).lower(keys).compile()
-    start, calls = time.process_time(), 0
-    while time.process_time() - start < 1:
+    compiled(keys).block_until_ready()
+    start, calls = clock(), 0
+    while clock() - start < 1:
         compiled(keys).block_until_ready()
         calls += 1
-    return calls * batch * STEPS / (time.process_time() - start)
+    return calls * batch * STEPS / (clock() - start)
 
 
 if __name__ == "__main__":
-    speed = max(steps_per_second(sys.argv[1], int(batch)) for batch in sys.argv[2:])
+    speed = max(steps_per_second(sys.argv[2], int(batch)) for batch in sys.argv[3:])
     print(json.dumps([speed, ", ".join(f"{name} {version(name)}" for name in ("jaxmarl", "jax"))]))

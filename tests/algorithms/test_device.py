@@ -11,6 +11,8 @@ from torch.utils._pytree import tree_map_only
 from marl.algorithms import ALGORITHMS, find_recipe
 from marl.algorithms.base import Progress
 from marl.algorithms.captured import leaves
+from marl.algorithms.q_learning.core import QLearner
+from marl.common.errors import RunError
 from marl.common.spec import ActionSpec, Task
 from marl.data.batch import Batch
 from marl.runs import trial
@@ -95,7 +97,7 @@ def test_replayed_acting_and_updates_equal_plain_ones(alg, actions, settings, mo
 
 def test_the_stand_in_freezes_a_number_of_the_host_as_a_graph_does(monkeypatch):
     tape.install(monkeypatch)
-    monkeypatch.setattr(Batch, "n_steps", property(lambda self: int(self.lengths.sum())))
+    monkeypatch.setattr(QLearner, "rewards", lambda self, batch: batch.reward * self.tally.updates)
     with pytest.raises(AssertionError):
         assert_same_learning(built(["vdn"]), built(["vdn"], captured=True), rtol=1e-3, atol=0)
 
@@ -105,6 +107,13 @@ def test_the_stand_in_freezes_a_number_of_the_host_as_a_graph_does(monkeypatch):
 def test_on_a_card_captured_acting_and_updates_equal_plain_ones(alg, actions, settings):
     case, card = (alg, actions, settings), torch.device("cuda")
     assert_same_learning(built(case, card), built(case, card, captured=True), rtol=1e-3, atol=1e-4)
+
+
+def test_a_graph_cannot_freeze_the_lengths_of_its_first_batch(monkeypatch):
+    tape.install(monkeypatch)
+    monkeypatch.setattr(Batch, "n_steps", property(lambda self: len(self.step_rows())))
+    with pytest.raises(RunError, match="cannot read batch"):
+        trial.rollout(built(["vdn"], captured=True), 0)
 
 
 class Traced(TorchDispatchMode):
@@ -140,6 +149,32 @@ def test_an_update_reads_nothing_and_is_the_same_work_on_unlike_batches(alg):
             assert all(figure.is_meta for figure in algorithm.update(batch.clone()).values())
         traces.append(traced.operations)
     assert traces[1] == traces[2] and len(traces[1]) > 100
+
+
+class Collisions(TorchDispatchMode):
+    """Counts the most values that one operation has sent to one place, zeros in sums aside."""
+
+    most = 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        name = func.overloadpacket.__name__.rstrip("_")
+        if name in ("scatter", "scatter_add", "index_add") and torch.is_tensor(args[3]):
+            target, dim, index, values = args[:4]
+            sent = torch.ones_like(values) if name == "scatter" else values != 0
+            add = torch.index_add if name == "index_add" else torch.scatter_add
+            counts = add(torch.zeros(target.shape), dim, index, sent.float())
+            self.most = max(self.most, int(counts.max()))
+        return func(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("alg", ["qmix", "qtran_alt", "mappo", "maddpg", "masac"])
+def test_no_result_depends_on_the_order_of_a_card_s_threads(alg, monkeypatch):
+    """That is why our own networks can do without torch's deterministic mode."""
+    monkeypatch.setattr("marl.networks.cpu.functions.is_compilable", lambda x: False)
+    algorithm = built([alg, None, {"sharing": "role"}])
+    with Collisions() as collisions:
+        trial.rollout(algorithm, 0)
+    assert collisions.most == 1
 
 
 def test_a_static_batch_is_the_packed_one_with_filler():

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,14 @@ import torch
 from safetensors.numpy import load_file
 
 import marl
+from marl.algorithms import ALGORITHMS
+from marl.common.errors import RunError
+from marl.envs.battle import env as battle
+from marl.rl import graphs
+from marl.runs.device import _order_sums, repeatable
 from marl.runs.planning import plan_run
 from tests.algorithms import tape
+from tests.runs import stand_in
 
 WITH_CARD = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=WITH_CARD)]
@@ -70,6 +77,53 @@ def test_other_environments_stay_on_the_host(env, alg, settings, device, tmp_pat
     assert json.loads((tmp_path / "run.json").read_text())["device"] == device
 
 
+@pytest.mark.filterwarnings("ignore:.*copying from a non-meta")
+@pytest.mark.parametrize(
+    ("env", "alg", "settings"),
+    [
+        ("battle:3m", "qmix", QMIX | {"preset": "gpu", "buffer_episodes": 8}),
+        ("battle:3m", "mappo", {"preset": "general", "epochs": 1, "simulate_on": "host"}),
+        ("game:predator_prey", "maddpg", {"env.horizon": 4, "warmup_steps": 0, "batch_size": 8}),
+    ],
+)
+def test_a_run_leaves_nothing_on_the_wrong_device(env, alg, settings, tmp_path, monkeypatch):
+    def train(out, **options):
+        given = SMALL | settings | {"static": True}
+        return marl.train(env, alg, settings=given, out=tmp_path / out, quiet=True, **options)
+
+    resolve = battle.resolve_map
+    monkeypatch.setattr(
+        battle, "resolve_map", lambda *name: (replace(resolve(*name)[0], episode_limit=4), None)
+    )
+    begun = train("run", steps=1)
+    with stand_in.in_use(monkeypatch):
+        run = train("run", steps=begun.steps + 1)
+        train("tuned", steps=1, init_from=run.path)
+    assert json.loads((run.path / "run.json").read_text())["device"] == "meta"
+    assert "grad_norm" in (run.path / "metrics.csv").read_text()
+    assert train("run", steps=run.steps + 1).steps > run.steps
+
+
+def test_torch_s_settings_are_put_back_after_a_lack_of_memory(monkeypatch):
+    fork_rng = torch.random.fork_rng
+    monkeypatch.setattr(torch.random, "fork_rng", lambda devices: fork_rng(devices=[]))
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    with pytest.raises(RunError, match="out of memory"), repeatable(torch.device("cuda")):
+        _order_sums()
+        assert torch.backends.cudnn.deterministic and torch.are_deterministic_algorithms_enabled()
+        raise torch.OutOfMemoryError
+    assert not (torch.backends.cudnn.deterministic or torch.are_deterministic_algorithms_enabled())
+
+
+@WITH_CARD
+def test_after_a_capture_that_waits_the_card_is_still_of_use():
+    ones = torch.ones(3, device="cuda")
+    with pytest.raises(RunError, match="cuda_graphs=false"):
+        graphs.capture(lambda: (ones + 1).sum().item())
+    assert torch.rand_like(ones).isfinite().all()
+    assert graphs.capture(lambda: ones + 1)().tolist() == [2, 2, 2]
+
+
 @pytest.fixture
 def card(monkeypatch):
     """Enough of a GPU with 8 GB to plan for."""
@@ -87,6 +141,13 @@ def test_battles_on_a_gpu_take_its_preset_and_a_folder_of_their_own(card, tmp_pa
     assert found.device_bytes > 10**8 and found.replay_bytes == 0
     assert plan("battle:2s3z", preset="fast").preset == plan("game:two_step").preset == "fast"
     assert plan("battle:2s3z", device="auto").preset == "fast"
+
+
+@pytest.mark.parametrize("alg", [name for name in ALGORITHMS if name != "pddpg"])
+def test_the_preset_fits_the_largest_map_on_a_card_of_80_gb(alg, card, monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (80 * 10**9, 80 * 10**9))
+    plan = plan_run({"env": "battle:27m_vs_30m", "alg": alg, "device": "cuda"}, root=tmp_path)
+    assert plan.run.static and 10**9 < plan.device_bytes < 80 * 10**9 and not plan.rollout_bytes
 
 
 @pytest.mark.parametrize(

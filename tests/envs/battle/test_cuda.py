@@ -103,6 +103,38 @@ def test_machine_code_is_cached_and_rebuilt_when_damaged(monkeypatch, tmp_path):
     assert len(cuda.machine_code(*request)[1]) >= len(code)
 
 
+def test_numba_cuda_finds_the_alias_that_numpy_has_dropped(monkeypatch):
+    monkeypatch.delattr(np, "row_stack", raising=False)
+    cuda.require_compiler()
+    assert hasattr(np, "row_stack")
+
+
+def test_every_field_is_aligned_as_a_card_demands(monkeypatch):
+    launches = []
+    monkeypatch.setattr(resident, "run", lambda *launch: launches.extend(launch))
+    make_env("battle:terran_5_vs_5").resident("cpu").reset(np.arange(2))
+    records = {each.dtype for each in launches if isinstance(each, resident.Records)}
+    fields = [(record, *field) for record in records for field in (record.fields or {}).values()]
+    assert len(fields) > 50
+    for record, kind, offset in fields:
+        assert offset % kind.base.itemsize == record.itemsize % kind.base.itemsize == 0
+
+
+def test_a_launch_is_a_call_that_the_driver_s_bindings_accept(monkeypatch):
+    """They convert every argument before they look for a driver."""
+    card, rule = cuda.Card(HOPPER, 132), object()
+    card._functions[rule] = card._driver.CUfunction(0)
+    calls = []
+    monkeypatch.setattr(card, "_call", lambda *call: calls.append(call))
+    for count in (1, 1057, 10**6):
+        card.launch(rule, count, [cuda.DeviceArray(2**46, (count, 3), np.dtype("f4")), -1], 0)
+        name, _, grid, _, _, block, *_ = calls[-1]
+        assert 0 <= grid * block - count < block <= 32
+    if not torch.cuda.is_available():
+        with pytest.raises(Exception, match="libcuda|NVIDIA driver"):
+            getattr(card._driver, name)(*calls[-1][1:])
+
+
 def test_an_array_is_passed_as_numba_lays_it_out():
     array = np.zeros((2, 3, 5), np.float32)
     words = cuda.parameters([cuda.DeviceArray(4096, array.shape, array.dtype), 7])
