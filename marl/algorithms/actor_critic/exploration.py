@@ -5,11 +5,13 @@ outputs' device, and kept in tensors that never move.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from marl.data.episodes import Array
 from marl.networks.actors import Exploration
 from marl.networks.policy import Policy
 from marl.rl.choices import best_choices
@@ -92,17 +94,18 @@ class ActionNoise(Exploration):
         self.noise = self._normal(like)
 
     def __call__(self, outputs: Tensor, avail: Tensor) -> Tensor:
-        kept, noise = self.noise_correlation, self.noise
-        noise.copy_(kept * noise + math.sqrt(1 - kept**2) * self._normal(noise))
-        actions = self.policy.greedy(outputs, avail) + self.scale * noise
+        kept, noise, greedy = self.noise_correlation, self.noise, self.policy.greedy(outputs, avail)
+        noise *= kept
+        noise += math.sqrt(1 - kept**2) * self._normal(noise)
+        actions = (greedy.numpy() if self.rng else greedy) + self.scale * noise
         if self.epsilon:
             explores = self._uniform(noise[..., :1]) < self.epsilon
-            actions = torch.where(explores, 2 * self._uniform(noise) - 1, actions)
-        return actions.clamp(-1, 1).float() * avail
+            where: Any = np.where if self.rng else torch.where
+            actions = where(explores, 2 * self._uniform(noise) - 1, actions)
+        return torch.as_tensor(actions.clip(-1, 1)).float() * avail
 
-    def _normal(self, like: Tensor) -> Tensor:
-        rng = self.rng
-        return torch.from_numpy(rng.standard_normal(like.shape)) if rng else torch.randn_like(like)
+    def _normal(self, like: Array) -> Array:
+        return self.rng.standard_normal(like.shape) if self.rng else torch.randn_like(like)
 
-    def _uniform(self, like: Tensor) -> Tensor:
-        return torch.from_numpy(self.rng.random(like.shape)) if self.rng else torch.rand_like(like)
+    def _uniform(self, like: Array) -> Array:
+        return self.rng.random(like.shape) if self.rng else torch.rand_like(like)

@@ -131,7 +131,7 @@ def test_a_launch_is_a_call_that_the_driver_s_bindings_accept(monkeypatch):
         name, _, grid, _, _, block, *_ = calls[-1]
         assert 0 <= grid * block - count < block <= 32
     if not torch.cuda.is_available():
-        with pytest.raises(Exception, match="libcuda|NVIDIA driver"):
+        with pytest.raises(Exception, match=r"libcuda|NVIDIA driver"):
             getattr(card._driver, name)(*calls[-1][1:])
 
 
