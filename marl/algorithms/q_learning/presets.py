@@ -237,14 +237,12 @@ def gpu(spec: EnvSpec) -> dict[str, Any]:
     return settings | {
         "steps": 4 * settings["steps"],
         "n_envs": 256,
-        "eval_every": 50_000,
+        "eval_every": settings["steps"] // 20,
         "eval_episodes": 128,
-        "hidden": 64,
         "batch_size": 64,
-        "buffer_episodes": 1024,
+        "buffer_episodes": 512,
         "warmup_episodes": 0,
-        "updates_per_episode": 1 / 8,
-        "epsilon_anneal": 2 * settings["epsilon_anneal"],
+        "policy_tau": 0.06,
     }
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, create_model
 from marl.algorithms.base import AlgorithmConfig
 from marl.algorithms.presets import Preset, adjusted
 from marl.algorithms.q_learning.core import QConfig, QLearner
-from marl.algorithms.q_learning.presets import FINE_TUNING, PRESETS, fast, pymarl2, with_memory
+from marl.algorithms.q_learning.presets import FINE_TUNING, PRESETS, fast, gpu, pymarl2, with_memory
 from marl.algorithms.recipe import Recipe
 from marl.common.plugins import config_argument
 from marl.common.settings import Config
@@ -44,6 +44,10 @@ def qmix_fast(spec: EnvSpec) -> dict[str, Any]:
     return fast(spec) | ({"mixer": {"embed": 16, "hypernet_hidden": 32}} if spec.targets else {})
 
 
+def qmix_gpu(spec: EnvSpec) -> dict[str, Any]:
+    return qmix_fast(spec) | gpu(spec)
+
+
 # Each IQL agent learns the team's return, which goes on after its own death.
 _IQL_PRESETS = {name: adjusted(preset, skip_dead=False) for name, preset in PRESETS.items()}
 # PyMARL2 leaves IQL on PyMARL's learner, rate and batch.
@@ -61,5 +65,7 @@ iql = Recipe(
 )
 vdn = mixer_recipe("The team's value is the sum of the agents'", VDN)
 qmix = mixer_recipe(
-    "A monotonic mixer, conditioned on the state", QMIX, PRESETS | {"fast": qmix_fast}
+    "A monotonic mixer, conditioned on the state",
+    QMIX,
+    PRESETS | {"fast": qmix_fast, "gpu": qmix_gpu},
 )
