@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,11 +30,13 @@ class Baseline:
     """A bare number, of whichever metric is shown."""
     evaluation: Mapping[str, Any] = field(default_factory=dict)
     """Or else what `marl evaluate --json` printed."""
+    play: Callable[[Panel], Mapping[str, Any]] | None = None
+    """Or else what gives that for each panel's task."""
 
     def score(self, panel: Panel) -> float:
         if self.value is not None:
             return self.value
-        found, metric = self.evaluation, panel.metric
+        found, metric = self.play(panel) if self.play else self.evaluation, panel.metric
         stats = {f"eval_{name}": value for name, value in mapping(found.get("stats")).items()}
         names = {"return": "mean_return", "length": "mean_length", "win_rate": "win_rate"}
         value = number(found.get(names[metric]) if metric in names else stats.get(metric))
@@ -49,9 +51,11 @@ class Baseline:
 
 def read_baselines(given: Any, label: str | None = None) -> Iterator[Baseline]:
     """Take numbers, "LABEL=NUMBER", evaluations, their JSON or its file, alone or by label."""
-    if dataclasses.is_dataclass(given) and not isinstance(given, type):
+    if dataclasses.is_dataclass(given) and not isinstance(given, type | Baseline):
         given = dataclasses.asdict(given)
-    if isinstance(given, Mapping) and "mean_return" in given:
+    if isinstance(given, Baseline):
+        yield given
+    elif isinstance(given, Mapping) and "mean_return" in given:
         named = plugin_title(str(given.get("policy") or DEFAULT_LABEL))
         yield Baseline(label or named, evaluation=given)
     elif isinstance(given, Mapping):
@@ -91,7 +95,8 @@ def _from_text(text: str, label: str | None) -> Iterator[Baseline]:
     else:
         raise UserError(
             f"--baseline {text!r:.80} is neither a number nor a file. Give NUMBER, LABEL=NUMBER, "
-            "or a file with what `marl evaluate --json` printed."
+            "or a file with what `marl evaluate --json` printed. The command also plays "
+            "py:FILE:FUNCTION, random and heuristic."
         )
     if "mean_return" not in mapping(content):
         raise UserError(f"--baseline {text!r:.80} is not what `marl evaluate --json` prints.")
@@ -103,9 +108,9 @@ def place_baselines(
 ) -> None:
     """Give each panel the baselines that were measured on its task."""
     for baseline in baselines:
-        fitting = panels if baseline.value is not None else _played(baseline, panels, rename)
+        fitting = _played(baseline, panels, rename) if baseline.evaluation else panels
         kinds = {(p.measure, "" if p.metric.endswith("win_rate") else p.task) for p in fitting}
-        if len(kinds) > 1:
+        if len(kinds) > 1 and not baseline.play:
             raise UserError(
                 f"The baseline {baseline.label} could belong to any of "
                 f"{', '.join(panel.task for panel in fitting[:5])}. Compare one task at a time."

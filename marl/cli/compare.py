@@ -1,12 +1,14 @@
 """`marl compare`."""
 
+import re
 import sys
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from marl.cli.common import JsonOption, print_json
+from marl.cli.common import JsonOption, print_json, stdout_reserved
 from marl.common.errors import UserError
 
 if TYPE_CHECKING:
@@ -68,7 +70,8 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="[LABEL=]VALUE",
-            help="A horizontal line: a number, or a file of `marl evaluate --json`. Repeatable.",
+            help="A horizontal line: a number, a file of `marl evaluate --json`, or a rule to "
+            "play: py:FILE:FUNCTION, random or heuristic. Repeatable.",
         ),
     ] = None,
     as_json: JsonOption = False,
@@ -77,24 +80,25 @@ def command(
     from marl.analysis.compare import compare
 
     outputs = out or ([] if as_json else [DEFAULT_FIGURE])
-    comparison = compare(
-        paths,
-        metric=metric,
-        out=outputs,
-        x=x,
-        statistic=statistic,
-        smooth=smooth,
-        threshold=threshold,
-        until=until,
-        show_seeds=show_seeds,
-        rename=dict(map(_split_rename, rename or [])),
-        ignore=ignore or (),
-        x_unit=x_unit,
-        interval=interval,
-        x_column=x_column,
-        group_by=group_by or (),
-        baseline=baseline,
-    )
+    with stdout_reserved():
+        comparison = compare(
+            paths,
+            metric=metric,
+            out=outputs,
+            x=x,
+            statistic=statistic,
+            smooth=smooth,
+            threshold=threshold,
+            until=until,
+            show_seeds=show_seeds,
+            rename=dict(map(_split_rename, rename or [])),
+            ignore=ignore or (),
+            x_unit=x_unit,
+            interval=interval,
+            x_column=x_column,
+            group_by=group_by or (),
+            baseline=list(map(_playable, baseline or [])),
+        )
     if as_json:
         print_json(comparison.to_dict())
     else:
@@ -114,6 +118,17 @@ def show(comparison: "Comparison", written: list[Path]) -> None:
         print(printable(f"Warning: {warning}"), file=sys.stderr)
     if written:
         print(printable(f"Wrote {', '.join(map(str, written))}"))
+
+
+def _playable(text: str) -> Any:
+    """Turn `[LABEL=]RULE` into a baseline that plays on each task. Leave anything else as it is."""
+    if not (found := re.fullmatch(r"(?:(?!py:)(.+?)\s*=\s*)?(py:.+|random|heuristic)", text)):
+        return text
+    from marl.analysis.baselines import Baseline
+    from marl.analysis.text import plugin_title
+    from marl.tools.evaluate import evaluate_beside
+
+    return Baseline(found[1] or plugin_title(found[2]), play=partial(evaluate_beside, found[2]))
 
 
 def _split_rename(text: str) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """The one interface through which every environment is played."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
@@ -10,6 +10,9 @@ import numpy as np
 
 from marl.common.errors import UserError
 from marl.common.spec import Codec, EnvSpec, Goals, Step, Task
+
+Rule = Callable[[Any, Any], Any]
+"""Gives an agent's action for (agent, observation), all in the task's own terms."""
 
 
 class ResidentEnv(ABC):
@@ -94,6 +97,10 @@ class BatchedEnv(ABC):
     def use_heuristic(self) -> None:
         """Before the first `reset`: let the task's own script play, whatever is submitted."""
         raise UserError("This environment has no built-in heuristic. Try the policy 'random'.")
+
+    def use_rule(self, rule: Rule) -> None:
+        """The same for a user's rule, in any environment that has an `interface`."""
+        raise NotImplementedError
 
     def keep_files_in(self, folder: Path) -> None:  # noqa: B027
         """Name the folder for anything that the environment saves, such as replays."""

@@ -84,8 +84,11 @@ class BuiltInParallelEnv(ParallelEnv):
         for agent in actions:
             if agent not in self.action_spaces:
                 raise unknown("agent", str(agent), self.agents)
-        asked = np.stack([self._checked(agent, actions) for agent in self.agents])
-        legal = self._made_legal(asked)
+        for agent in (agent for agent in self.agents if agent not in actions):
+            raise UserError(f"There is no action for {agent}. Give one for each of env.agents.")
+        kind = self._env.spec.actions
+        asked = np.stack([checked_action(kind, agent, actions[agent]) for agent in self.agents])
+        legal = made_legal(kind, asked, self._current().avail[0])
         step = self._step = self._env.step(legal[None], np.ones(1, bool))
 
         n_agents = len(self.agents)
@@ -134,25 +137,25 @@ class BuiltInParallelEnv(ParallelEnv):
                 info["action_mask"] = mask if actions.kind == "discrete" else parts
         return self._by_agent(infos)
 
-    def _checked(self, agent: str, actions: Mapping[str, Any]) -> np.ndarray:
-        if agent not in actions:
-            raise UserError(f"There is no action for {agent}. Give one for each of env.agents.")
-        spec, action = self._env.spec.actions, np.asarray(actions[agent])
-        if action.shape == spec.shape and action.dtype.kind in "iuf":
-            if spec.n_continuous and np.isfinite(action).all():
-                return action.clip(-1, 1).astype(np.float32)
-            whole = not spec.n_continuous and action.dtype.kind != "f"
-            if whole and ((action >= 0) & (action < spec.choices)).all():
-                return action.astype(np.int64)
-        raise UserError(f"{agent}'s action {action} is not in {self.action_spaces[agent]}.")
 
-    def _made_legal(self, asked: np.ndarray) -> np.ndarray:
-        spec = self._env.spec.actions
-        if spec.n_continuous:
-            return asked
-        legal = asked.reshape(len(asked), -1).copy()
-        masks = np.split(self._current().avail[0], np.cumsum(spec.choices)[:-1], axis=1)
-        for choice, mask in zip(legal.T, masks, strict=True):
-            refused = ~mask[np.arange(len(mask)), choice]
-            choice[refused] = mask.argmax(axis=1)[refused]
-        return legal.reshape(asked.shape)
+def checked_action(spec: ActionSpec, agent: str, given: Any) -> np.ndarray:
+    action = np.asarray(given)
+    if action.shape == spec.shape and action.dtype.kind in "iuf":
+        if spec.n_continuous and np.isfinite(action).all():
+            return action.clip(-1, 1).astype(np.float32)
+        whole = not spec.n_continuous and action.dtype.kind != "f"
+        if whole and ((action >= 0) & (action < spec.choices)).all():
+            return action.astype(np.int64)
+    raise UserError(f"{agent}'s action {action} is not in {_action_space(spec)}.")
+
+
+def made_legal(spec: ActionSpec, asked: np.ndarray, avail: np.ndarray) -> np.ndarray:
+    """Put the first choice that avail [N, A] allows in the place of any that it forbids."""
+    if spec.n_continuous:
+        return asked
+    legal = asked.reshape(len(asked), -1).copy()
+    masks = np.split(avail, np.cumsum(spec.choices)[:-1], axis=1)
+    for choice, mask in zip(legal.T, masks, strict=True):
+        refused = ~mask[np.arange(len(mask)), choice]
+        choice[refused] = mask.argmax(axis=1)[refused]
+    return legal.reshape(asked.shape)

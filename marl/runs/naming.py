@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from marl.common.errors import UserError
 from marl.common.settings import flattened
 from marl.common.user_code.files import digest
 from marl.common.user_code.names import same_name, spellings
-from marl.envs import make_env
+from marl.envs import EnvName, make_env
 from marl.envs.base import BatchedEnv
 from marl.runs.continuing import edited_code
 from marl.runs.request import Request, Settings, dumped, plain
@@ -78,15 +79,20 @@ def _variant(alg: str, changed: Settings) -> str:
 
 def changed_options(request: Request, probe: BatchedEnv) -> dict[str, Any]:
     """The environment's options that were given, matter, and are not its defaults."""
-    given = flattened(request.options, "env.").keys() - ADJUSTABLE
+    return unusual_options(request.env, flattened(request.options, "env."), probe)
+
+
+def unusual_options(env: EnvName, keys: Iterable[str], made: BatchedEnv) -> dict[str, Any]:
+    """Those of the dotted `keys` that matter, and in which `made` departs from a default `env`."""
+    given = set(keys) - ADJUSTABLE
     if not given:
         return {}
     try:
-        with make_env(request.env) as default:
+        with make_env(env) as default:
             usual = flattened(plain(default.options), "env.")
     except (UserError, RuntimeError):  # the task cannot do without some option
         usual = {}
-    actual = flattened(plain(masked(probe.options)), "env.")
+    actual = flattened(plain(masked(made.options)), "env.")
     return {key: value for key, value in actual.items() if key in given and value != usual.get(key)}
 
 

@@ -17,7 +17,7 @@ from marl.common.files import check_output, write_output
 from marl.networks.policy import Policy
 from marl.runs.reopening import reopened_policy
 from marl.store.loaded import LoadedPolicy
-from marl.tools.evaluate import SCRIPTED
+from marl.tools.match import SCRIPTED
 from marl.training.process import isolated_torch
 
 INPUTS = ("obs", "avail", "memory")

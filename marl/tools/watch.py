@@ -14,10 +14,10 @@ from marl.common.settings import Config, validate
 from marl.envs.base import BatchedEnv
 from marl.networks.actors import Actor
 from marl.runs.reopening import reopened
-from marl.store.policies import Origin
+from marl.store.loaded import Origin
 from marl.store.trajectory import MAX_EPISODES, Diverged, Episode, Frame, ReplayActor, Trajectory
-from marl.tools.evaluate import open_match
 from marl.tools.film import Film
+from marl.tools.match import Player, Venue, open_match
 from marl.training.collect import Collector
 from marl.training.process import isolated_torch
 
@@ -47,7 +47,11 @@ def record(
     validate(_Options, {"episodes": episodes, "fps": fps})
     check_output(out, ".gif")
     check_replaceable(trajectory_path(out))
-    with open_match(policy, env, settings, episodes, seed, agent) as match:
+    if (player := Player.of(policy)).rule:
+        raise UserError(
+            "A rule can be evaluated, but not watched: no trajectory holds its actions."
+        )
+    with open_match(player, Venue.of([player], env, settings), episodes, seed, agent) as match:
         camera = _Camera(match.env)
         played = [camera.shoot(match.actor, int(each)) for each in match.seeds]
         trajectory = Trajectory(

@@ -13,6 +13,7 @@ import numpy as np
 
 from marl.common.errors import RunError, UserError
 from marl.common.spec import EnvSpec, Step
+from marl.envs.base import Rule
 from marl.envs.outside.figures import Figure, Tally, numbers_in
 from marl.envs.outside.generators import globals_preserved, own_generators, reseed, seed_globals
 from marl.envs.outside.goals import GoalReader, goal_reader
@@ -78,6 +79,9 @@ class Copy:
 class Copies:
     """Offers `reset` and `step` as a batched environment does."""
 
+    rule: Rule | None = None
+    """Plays in the place of the actions that are submitted."""
+
     def __init__(self, recipe: Recipe, plan: Plan) -> None:
         self.recipe, self.copies = recipe, list[Copy]()
         self._current: Copy | None = None
@@ -127,8 +131,10 @@ class Copies:
             for row in np.flatnonzero(active).tolist():
                 self._current = copy = self.copies[row]
                 copy.steps += 1
+                own = decode(actions[row], out.avail[row])
+                own = _ruled(self.rule, copy, own) if self.rule else own
                 seed_globals(copy.seed, copy.steps)
-                copy.frame = frame = copy.source.step(decode(actions[row], out.avail[row]))
+                copy.frame = frame = copy.source.step(own)
                 self._end(copy, frame, row)
                 self._pay(frame.rewards, row)
                 self._show(copy, frame, row)
@@ -228,6 +234,19 @@ class Copies:
         if found := find_non_finite(self._out, self.layout.agents):
             self._current = self.copies[found[0]]
             raise found[1]
+
+
+def _ruled(rule: Rule, copy: Copy, resting: list[Any]) -> list[Any]:
+    """The rule's action for each agent in play, and `resting` for the others."""
+    assert copy.frame is not None
+    seed_globals(copy.seed, -1 - copy.steps)  # its draws are not the environment's
+    actions = list(resting)
+    for slot, (agent, seen) in enumerate(zip(copy.source.called, copy.frame.obs, strict=True)):
+        if seen is not None:
+            actions[slot] = rule(agent, seen)
+            if actions[slot] is None:
+                raise Fault("the rule returned no action", str(agent))
+    return actions
 
 
 @contextmanager

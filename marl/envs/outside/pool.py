@@ -1,5 +1,6 @@
 """An outside environment as a batch, stepped in this process or spread over workers."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 
 from marl.common.errors import UserError
 from marl.common.spec import Step
-from marl.envs.base import BatchedEnv
+from marl.envs.base import BatchedEnv, Rule
 from marl.envs.outside.copies import Copies, Plan
 from marl.envs.outside.goals import DictGoals, goal_reader
 from marl.envs.outside.options import Options, recorded, split_options
@@ -36,6 +37,7 @@ class OutsideEnv(BatchedEnv):
         options, keywords = split_options(Options, values)
         self._recipe = Recipe(name, factory, keywords, options)
         self._workers: list[Worker] = []
+        self._waiting = deque[Copies]()
         self._plan = plan = self._probe()
         self._local = Copies(self._recipe, plan)
         if plan.spec.goal_dim:
@@ -96,6 +98,9 @@ class OutsideEnv(BatchedEnv):
                 if self._recipe.options.workers != "auto":
                     raise
                 self.n_workers = 0
+        if self._waiting:
+            self._waiting.append(self._local)
+            self._local = self._waiting.popleft()
         return self._local.reset(seeds)
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
@@ -112,6 +117,18 @@ class OutsideEnv(BatchedEnv):
         except BaseException:  # unread answers would be taken for those of the next call
             self._stop_workers()
             raise
+
+    def use_rule(self, rule: Rule) -> None:
+        """Play here, and one episode at a time, so that a rule may remember.
+
+        A batch's copies still take turns, since a task may go through a sequence in each.
+        """
+        count = 1 if self._plan.shares_state else self.max_batch or 1
+        self._waiting.extend(Copies(self._recipe, self._plan) for _ in range(count))
+        for copies in self._waiting:
+            copies.rule = rule
+        self._local.close()
+        self._local, self.n_workers, self.max_batch = self._waiting.pop(), 0, 1
 
     def prepare_rendering(self) -> None:
         self._stop_workers()
@@ -130,7 +147,8 @@ class OutsideEnv(BatchedEnv):
 
     def close(self) -> None:
         self._stop_workers()
-        self._local.close()
+        for copies in (self._local, *self._waiting):
+            copies.close()
 
 
 def _auto_workers(plan: Plan) -> int:

@@ -74,6 +74,11 @@ class Source(ABC):
         """The subjects of `REVISIONS` that this environment has turned out to depend on."""
         self._seeding = self._ways_to_seed()
 
+    @property
+    def called(self) -> list[Any]:
+        """The learners as a rule is told them: by key in a dictionary, and else by name."""
+        return [self.everyone[i] for i in self.places] if self.form == "dict" else self.agents
+
     @abstractmethod
     def reset(self, seed: int) -> Frame: ...
 

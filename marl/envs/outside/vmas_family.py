@@ -18,10 +18,10 @@ from pydantic import Field
 from marl.common.errors import RunError, UserError, require, unknown
 from marl.common.plugins import is_file, load_object
 from marl.common.spec import EnvSpec, Step
-from marl.envs.base import BatchedEnv
+from marl.envs.base import BatchedEnv, Rule
 from marl.envs.outside.actions import TeamActions, describe_action
 from marl.envs.outside.figures import Tally, choose_figures, numbers_in
-from marl.envs.outside.generators import globals_preserved
+from marl.envs.outside.generators import globals_preserved, seed_globals
 from marl.envs.outside.layout import team_interface
 from marl.envs.outside.options import (
     CommonOptions,
@@ -54,6 +54,7 @@ def make(task: str, options: Mapping[str, Any]) -> BatchedEnv:
 
 class VmasEnv(BatchedEnv):
     default_preset = "general"
+    _rule: Rule | None = None
 
     def __init__(self, task: str, values: Mapping[str, Any]) -> None:
         values = dict(values)
@@ -203,6 +204,7 @@ class VmasEnv(BatchedEnv):
         with self._watched():
             # All of VMAS's worlds share one generator, which another may have used meanwhile.
             self._world.seed(hash((self._seed, self._steps)) % 2**31)
+            seed_globals(self._seed, -1 - self._steps)  # for rules; VMAS keeps its own state
             joint = [self._action(i, actions, active) for i in range(len(self._everyone))]
             obs, rewards, terminated, truncated, infos = self._world.step(joint)
             # Finished copies play on and pay again, so only active rows are read.
@@ -218,6 +220,9 @@ class VmasEnv(BatchedEnv):
             self._count(infos, active)
             self._show(obs, active)
         return out
+
+    def use_rule(self, rule: Rule) -> None:
+        self._rule = rule
 
     def _flags(self, infos: list[Any], size: int) -> np.ndarray:
         """bool [B, flags]: the win key of each learner that reports it."""
@@ -238,9 +243,9 @@ class VmasEnv(BatchedEnv):
 
     def _action(self, index: int, actions: np.ndarray, active: np.ndarray) -> torch.Tensor:
         """One agent's actions [B, ...] as VMAS takes them."""
-        if index not in self._team:
+        if script := self._rule if index in self._team else self._opponents.act:
             name, seen = self._everyone[index], _flat(self._obs[index])
-            return torch.as_tensor(np.array([self._opponents.act(name, row) for row in seen]))
+            return torch.as_tensor(np.array([script(name, row) for row in seen]))
         slot = self._team.index(index)
         control = self._actions.controls[slot]
         own = np.where(active[:, None], actions[:, slot].reshape(len(active), -1), 0)
