@@ -157,6 +157,8 @@ _TO_FORMAT_2: list[Change] = [
     # Settings
     Added("settings", "agent", None, beside="hidden"),
     Added("settings", "callbacks", {}, beside="n_envs"),
+    Added("settings", "held_out", {}, beside="n_envs"),
+    Added("settings", "keep_every", None, beside="n_envs"),
     Added("settings", "static", False, beside="n_envs"),
     Added("settings", "cuda_graphs", True, beside="n_envs"),
     Added("settings", "simulate_on", "device", beside="n_envs"),
@@ -191,6 +193,8 @@ _TO_FORMAT_2: list[Change] = [
     Rewritten("record", _record_revisions),
     Added("record", "stopped_by_callback", False),
     Added("record", "centralised_execution", False),
+    Added("policy", "interface", None),
+    Added("policy", "changed", None),
     Rewritten("policy", _state_revisions),
     Rewritten("policy", _policy_weights),
     Added("trajectory", "frames", []),

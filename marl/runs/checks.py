@@ -23,6 +23,7 @@ from marl.networks.checking import Fault, checking, gradient_leaves
 from marl.networks.mixers import check as mixers
 from marl.rl.optimiser import Optimiser
 from marl.runs import sections, trial
+from marl.runs.held_out import check_held_out
 from marl.runs.naming import field_defaults
 from marl.runs.plan import Plan
 from marl.runs.request import Request, plain
@@ -89,6 +90,7 @@ def check_plugins(plan: Plan) -> None:
         _check_training(learner.__name__, plan.recipe, plan.config, plan.spec, strict=False)
     with users_errors("A callback"):
         sections.build_callbacks(plan.run.callbacks)
+    check_held_out(plan)
 
 
 def _check_training(

@@ -103,7 +103,7 @@ def changed_settings(
     usual = flattened(plain(defaults))
     usual["schedule_steps"] = run.steps
     actual = flattened(dumped(run, config))
-    keys = sorted((request.given.keys() & actual.keys()) - ADJUSTABLE)
+    keys = sorted(k for k in request.given.keys() & actual if k.partition(".")[0] not in ADJUSTABLE)
     return {key: actual[key] for key in keys if actual[key] != usual.get(key)}
 
 

@@ -40,14 +40,14 @@ class Chore:
 
 
 class Recorder:
-    """The checkpoint is the truth. Every other output can be rewritten from it."""
+    """The checkpoint is the truth. It can rewrite every other output but the kept policies."""
 
     def __init__(self, plan: Plan, runner: Runner) -> None:
         self.plan, self.runner = plan, runner
         self.settings = plan.settings()
         self.folder = RunFolder(plan.out)
         self.checkpoint = Checkpoint(self.folder.checkpoint)
-        self.saved_steps = 0
+        self.saved_steps = self._seen_steps = 0
         self.centralised = bool(runner.algorithm.policy.network.agent.reads_team)
         self.revisions_now = {
             **runner.collector.env.revisions,
@@ -76,7 +76,7 @@ class Recorder:
         if algorithm.replay is not None:
             self.checkpoint.refill(algorithm.replay, state["settings"])
         self.runner.load_state_dict(state["runner"])
-        self.saved_steps = self._restored_steps = self.runner.steps
+        self.saved_steps = self._restored_steps = self._seen_steps = self.runner.steps
         self.revisions_before = stored_revisions(
             self.folder.stored_record() or state, plan.code, plan.alg
         )
@@ -114,6 +114,11 @@ class Recorder:
         self.save()
 
     def keep_up(self) -> None:
+        steps, every = self.runner.steps, self.plan.run.keep_every
+        if every and steps // every > self._seen_steps // every:  # before a checkpoint passes it
+            weights = self.runner.algorithm.policy.state_dict()
+            self._write_policy(self.folder.kept_policy(steps), weights, steps, durable=True)
+        self._seen_steps = steps
         for chore in self._chores:
             chore.do_if_due()
 

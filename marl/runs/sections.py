@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from marl.common.credentials import leaves
 from marl.common.errors import UserError
 from marl.common.settings import given_twice
 from marl.common.user_code import trust
 from marl.common.user_code.classes import load_subclass, name_of_class, plugin_arguments
-from marl.common.user_code.names import same_name
+from marl.common.user_code.names import Name, same_name
 from marl.training.callbacks import Callback
 
 Settings = Mapping[str, Any]
@@ -87,6 +88,9 @@ def named_code(values: Settings) -> Iterator[tuple[str, Any, trust.Kind]]:
         is_callback = key.startswith("callbacks.") and key.split(".")[2:] == ["name"]
         if kind := trust.CALLBACK if is_callback else kinds.get(key):
             yield key, name, kind
+        elif key.startswith("held_out."):
+            named = leaves({key: name})
+            yield from ((k, v, trust.OPPONENTS) for k, v in named if Name.of(v).family == "py")
 
 
 def callback_class(name: str) -> type[Callback]:

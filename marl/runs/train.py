@@ -20,6 +20,7 @@ from marl.envs import EnvName, describe_env
 from marl.runs import sections
 from marl.runs.continuing import check_continues
 from marl.runs.device import place, repeatable
+from marl.runs.held_out import held_out
 from marl.runs.plan import Plan
 from marl.runs.planning import plan_run
 from marl.runs.recorder import Recorder
@@ -136,6 +137,10 @@ def execute(
         stack.enter_context(errors_redacted())
         stack.enter_context(side_effects_ignored(plan.env))
         envs = [stack.enter_context(plan.make_env()) for _ in ("collection", "evaluation")]
+        others = {
+            f"#_{k}": stack.enter_context(held_out(plan, k, envs[0])) for k in plan.run.held_out
+        }
+        callbacks = others | callbacks  # first, so that the rest see their columns
         device = choose_device(plan.run.device)
         stack.enter_context(repeatable(device))
         algorithm, (collector, evaluator) = place(plan, envs, device, signals.check)

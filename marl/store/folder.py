@@ -28,6 +28,9 @@ class RunFolder:
         self.best_policy = path / "best.safetensors"
         self.final_policy = path / "final.safetensors"
 
+    def kept_policy(self, steps: int) -> Path:
+        return self.path / f"step-{steps:09}.safetensors"
+
     @property
     def has_checkpoint(self) -> bool:
         return (self.checkpoint / "state.safetensors").is_file()

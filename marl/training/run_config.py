@@ -1,8 +1,10 @@
 """The Runner's own settings."""
 
+import re
+from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from marl.common.settings import Config
 
@@ -16,6 +18,11 @@ class RunConfig(Config):
     n_envs: int = Field(16, gt=0, le=65_536, description="Episodes played between updates.")
     eval_every: int = Field(10_000, gt=0, description="Steps between greedy evaluations.")
     eval_episodes: int = Field(32, gt=0, le=100_000, description="Episodes in an evaluation.")
+    held_out: dict[str, dict[str, Any]] = Field(
+        default_factory=dict,
+        description="Under labels of your choice: environment options to evaluate with as well.",
+    )
+    keep_every: int | None = Field(None, gt=0, description="Steps between policies that are kept.")
     init_from: str | None = Field(None, description="A policy to start from.")
     stop_at_win_rate: float | None = Field(None, ge=0, le=1, description="Stop on reaching this.")
     stop_at_return: float | None = Field(None, description="Stop on reaching this mean return.")
@@ -41,6 +48,19 @@ class RunConfig(Config):
         description="Under labels of your choice: each one's `name` and settings.",
     )
 
+    @field_validator("held_out", mode="before")
+    @classmethod
+    def _labelled(cls, value: Any) -> Any:
+        value = {} if value is None else value
+        if not isinstance(value, Mapping) or not all(
+            re.fullmatch(r"\w{1,40}", str(label))
+            and isinstance(each, Mapping)
+            and "env" not in each
+            for label, each in value.items()
+        ):
+            raise ValueError("write held_out.LABEL.KEY=VALUE for env.KEY, with one word as LABEL")
+        return value
+
 
 ADJUSTABLE = frozenset(
     {
@@ -57,6 +77,8 @@ ADJUSTABLE = frozenset(
         "tensorboard",
         "wandb_project",
         "callbacks",
+        "held_out",
+        "keep_every",
         "env.threads",
         "env.workers",
         "env.worker_timeout",

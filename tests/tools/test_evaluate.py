@@ -119,8 +119,7 @@ def test_compare_plays_a_baseline_with_the_options_of_the_runs(run, capsys, tmp_
     (tmp_path / "rule.json").write_text(printed)
     baselines = f"--baseline mine={RULE} --baseline {tmp_path}/rule.json --baseline random"
     code, out, _ = command(f"compare {run} {baselines} --json", capsys)
-    (task,) = json.loads(out)["tasks"]
-    lines = task["baselines"]
+    lines = {row["label"]: row["final"] for row in json.loads(out)["groups"]}
     assert code == 0 and lines["mine"] == lines["rule"] == json.loads(printed)["mean_return"]
     assert lines["random"] != lines["rule"]
 

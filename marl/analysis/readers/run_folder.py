@@ -28,7 +28,7 @@ from marl.common.settings import flattened
 # the stopping targets are not among them: they decide where a final score is taken.
 INCIDENTAL = re.compile(
     r"format|alg|seed|tensorboard|wandb_project|checkpoint_seconds|confirm_episodes"
-    r"|eval_(every|episodes)|callbacks?([._].*)?"
+    r"|eval_(every|episodes)|callbacks?([._].*)?|held_out(\..*)?|keep_every"
     r"|env\.(name|worker_timeout|max_failures|save_replays)"
 )
 SPEED = ("threads", "device", "env.threads", "env.workers")
