@@ -40,8 +40,9 @@ def test_they_change_nothing_that_is_learned_and_resume_exactly(tmp_path):
         assert row.items() <= more.items()
         assert more["held_out_same_return"] == row["eval_return"] != more["held_out_big_return"]
     assert plain.items() <= extended.items()
-    (panel,) = marl.compare(tmp_path / "extended", metric="held_out_big_return").panels
-    assert panel.runs[0].settings == marl.compare(tmp_path / "plain").panels[0].runs[0].settings
+    (group,) = marl.compare(tmp_path / "extended", metric="held_out_big_length").to_dict()["groups"]
+    assert group["final"] == 2
+    assert len(marl.compare(tmp_path / "extended", tmp_path / "plain").to_dict()["groups"]) == 1
 
 
 def test_they_are_no_part_of_a_runs_name():
