@@ -155,7 +155,7 @@ def test_the_preset_fits_the_largest_map_on_a_card_of_80_gb(alg, card, monkeypat
     [
         ({"buffer_episodes": 10**7, "steps": 10**9}, "replay buffer.*GPU can give 8.0.*buffer_ep"),
         ({"n_envs": 60_000}, "rollout of 60,000.*smaller n_envs"),
-        ({"batch_size": 1000}, "An update.*smaller batch_size"),
+        ({"batch_size": 1000, "buffer_episodes": 1000}, "An update.*smaller batch_size"),
     ],
 )
 def test_a_run_that_cannot_fit_on_the_card_is_refused(card, settings, message, tmp_path):

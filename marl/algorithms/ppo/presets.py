@@ -73,8 +73,8 @@ def gpu(spec: EnvSpec) -> dict[str, Any]:
     return fast(spec) | {
         "static": True,
         "steps": 5_000_000,
-        "n_envs": 512,
-        "eval_every": 100_000,
+        "n_envs": 256,
+        "eval_every": 50_000,
         "eval_episodes": 128,
         "epochs": 4,
         "minibatches": 4,
