@@ -23,7 +23,7 @@ _ALWAYS = re.compile(
     r"|client_?secret|credentials?|creds|auth|authori[sz]ation|bearer|cookies?|jwt|pwd?|pin"
     r"|\w*pass(word|wd|phrase|code)s?(_\w+)?)(_?\d+)?$"
 )
-_PERHAPS = re.compile(r"(^|_)(keys?|\w*tokens?|\w*secrets?|pass|sig|signature)(_?\d+)?$")
+_PERHAPS = re.compile(r"(^|_)(keys?|\w*tokens?|\w*secrets?|pass|sig|signature|licen[cs]e)(_?\d+)?$")
 _HARMLESS = re.compile(
     r"(^|_)(win|obs|observation|reward|info|state|action|mask|goal|success|done|image|sort|agent"
     r"|metric|score|cost|dict|data)s?_keys?$|_(file|path|dir|folder|length)$"

@@ -170,7 +170,7 @@ _TO_FORMAT_2: list[Change] = [
     # Options
     Added("options", "win_rule", "all", env=OUTSIDE),
     Added("options", "images", "grids", env=_COPIED),
-    Added("options", "state_size", None, env=_COPIED),
+    Added("options", "state_size", "small", env=_COPIED),
     Added("options", "rebuild", False, env=_COPIED),
     Added("options", "action_format", "auto", env=_COPIED),
     Added("options", "obs_last_action", False, env="battle:"),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from marl.common.errors import UserError
 from marl.common.spec import Task
 from marl.data.batch import Batch, Columns, static_length, stored_action_dtype, to_columns
 from marl.data.episodes import Episodes, on_host
@@ -126,6 +127,11 @@ class Replay:
     def _append(self, columns: Columns, lengths: np.ndarray) -> None:
         if not self._columns:
             self._columns = {k: v[:0].to(self.device, copy=True) for k, v in columns.items()}
+        for name in sorted(columns.keys() ^ self._columns.keys()):
+            raise UserError(
+                f"Only some of replay's episodes have the column {name}. A checkpoint was edited, "
+                "or the algorithm's extra arrays have changed."
+            )
         frames = len(columns["reward"])
         if self._bounds[-1] + frames > len(self._columns["reward"]):
             self._make_room(frames)

@@ -17,6 +17,7 @@ from marl.common.user_code.identity import edited
 from marl.common.user_code.names import Name, same_name
 from marl.runs.plan import Plan
 from marl.runs.request import Request, Settings, dumped, plain, validated
+from marl.runs.unhashed import check_unhashed_env
 from marl.store.folder import RunFolder
 from marl.training.run_config import ADJUSTABLE
 
@@ -133,6 +134,7 @@ def check_continues(plan: Plan) -> None:
     check_same_run(stored, plan)
     if record and record.get("spec") != plain(plan.spec.to_dict()):
         raise UserError(f"The environment has changed since {plan.out} began. {elsewhere}")
+    check_unhashed_env(folder, plan)
 
 
 def _is_of(stored: Settings, env: str, alg: str) -> bool:

@@ -199,7 +199,10 @@ def execute(
             result = _result(plan, runner)
             ending = "Finished" if runner.steps >= plan.run.steps else "Stopped by a callback"
             ending = "Reached the target" if result.reached_target else ending
-            say(f"{ending} at step {runner.steps:,}: {describe(runner.history.rows[-1])}")
+            confirmed = {f"eval_{name}": value for name, value in runner.confirmation.items()}
+            figures = describe(confirmed or runner.history.rows[-1])
+            over = f", over {confirmed['eval_episodes']} fresh episodes" if confirmed else ""
+            say(f"{ending} at step {runner.steps:,}: {figures}{over}")
     return result
 
 

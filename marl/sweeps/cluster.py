@@ -9,7 +9,6 @@ import math
 import os
 import socket
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager, suppress
@@ -23,7 +22,7 @@ import marl
 from marl.common.errors import UserError, require, write_failure
 from marl.sweeps.cards import MAX_SHARERS, gpu_share
 from marl.sweeps.job import LOG, Failure, Job
-from marl.sweeps.shipping import Shipment, pack
+from marl.sweeps.shipping import Shipment, deposited, pack
 from marl.sweeps.worker import request
 from marl.training.watchdog import SAVE_SECONDS
 
@@ -91,11 +90,8 @@ def ray_backend(
         if not ray.is_initialized():
             _connect(ray, address)
             stack.callback(ray.shutdown)
-        token = root / f".sweep-{uuid.uuid4().hex}.zip"
-        stack.callback(token.unlink, missing_ok=True)
         try:
-            root.mkdir(parents=True, exist_ok=True)
-            token.write_bytes(archive)
+            token = stack.enter_context(deposited(archive, root))
         except OSError as error:
             raise write_failure(error, root) from None
         cluster = RayCluster(ray, _Context(token, marl.__version__, shipment), gpus)

@@ -3,8 +3,10 @@
 import dis
 import io
 import sys
+import uuid
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
@@ -12,6 +14,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
+from filelock import FileLock
 
 from marl.common.errors import UserError
 from marl.common.plugins import CODE_COPY
@@ -56,6 +59,27 @@ def pack(runs: Sequence[Mapping[str, Any]]) -> tuple[Shipment, bytes]:
     folders = dict.fromkeys(Path(entry).resolve() for entry in (*sys.path, str(cwd)))
     used = [folder for folder in folders if any(file.is_relative_to(folder) for file in files)]
     return Shipment(cwd, used), archive.getvalue()
+
+
+@contextmanager
+def deposited(archive: bytes, root: Path) -> Iterator[Path]:
+    """Keep the archive where nodes see it. Those that killed sweeps left are removed first."""
+    root.mkdir(parents=True, exist_ok=True)
+    for left in root.glob(f".sweep-{'[0-9a-f]' * 32}.zip"):
+        with suppress(OSError), FileLock(left.with_suffix(".lock"), timeout=0):
+            _withdraw(left)
+    path = root / f".sweep-{uuid.uuid4().hex}.zip"
+    with FileLock(path.with_suffix(".lock")):
+        try:
+            path.write_bytes(archive)
+            yield path
+        finally:
+            _withdraw(path)
+
+
+def _withdraw(archive: Path) -> None:
+    archive.unlink(missing_ok=True)
+    archive.with_suffix(".lock").unlink(missing_ok=True)
 
 
 def _inside(path: Path) -> str:

@@ -201,3 +201,9 @@ def test_intervals_do_not_depend_on_the_order_of_the_paths(tmp_path):
     folders = sorted(tmp_path.iterdir())
     forth, back = (marl.compare(some).to_dict() for some in (folders, folders[::-1]))
     assert forth["across_tasks"] == back["across_tasks"]
+
+
+def test_other_defaults_for_pictures_do_not_split_a_task_that_has_none(tmp_path):
+    own_run(tmp_path / "old", implied={"env.images": "grids", "env.image_size": 96})
+    own_run(tmp_path / "new", seed=1, implied={"env.images": "auto", "env.image_size": None})
+    assert on_3m(tmp_path) == {"qmix": 2}

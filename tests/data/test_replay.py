@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from marl.common.errors import UserError
 from marl.common.spec import Task
 from marl.data.batch import following
 from marl.data.replay import SLACK, Replay, frame_bytes
@@ -87,3 +88,13 @@ def test_with_overhang_every_step_is_trained_on_equally_often():
     assert (
         batch.previous_actions[batch.first].any(dim=(1, 2)) == (batch.reward[batch.first] % 100 > 0)
     ).all()
+
+
+def test_a_restored_part_that_lacks_a_column_is_refused():
+    saved, restored = Replay(Task(SPEC), 10), Replay(Task(SPEC), 10)
+    saved.add(numbered(0, (2, 3)))
+    part = saved.state_dict()
+    del part["columns"]["alive"]
+    restored.load_state_dict(part)
+    with pytest.raises(UserError, match="column alive"):
+        restored.add(numbered(2, (2,)))

@@ -69,3 +69,13 @@ def test_a_table_that_was_trained_as_a_picture_stays_one_when_its_command_is_rep
     chosen = json.loads((run / "run.json").read_text())["changed"]
     result = marl.train("py:cases.py:Table", "vdn", steps=41, out=run, settings=chosen, quiet=True)
     assert result.steps > 40 and marl.load_policy(run).spec.image == (50, 50, 1)
+
+
+@pytest.mark.parametrize("stored", [run for run in RUNS if run.name == "vdn_table"])
+def test_an_edit_is_noticed_though_the_run_holds_no_hash_of_its_environment(run):
+    code = Path("cases.py")
+    code.write_text(code.read_text() + "\nUNUSED = 1\n")
+    assert marl.train(config=run / "config.yaml", out=run, quiet=True).steps == 40
+    code.write_text(code.read_text().replace("float(won)", "3.0 * won"))
+    with pytest.raises(marl.UserError, match=r"was edited.*returned 0.5.*now return 1.5"):
+        marl.train(config=run / "config.yaml", out=run, quiet=True)

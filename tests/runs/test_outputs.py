@@ -161,3 +161,10 @@ def test_a_sweep_goes_back_to_a_finished_run_that_lacks_an_output(tmp_path):
     assert child.check(settings, tmp_path).finished
     (run.path / "curves.png").unlink()
     assert not child.check(settings, tmp_path).finished
+
+
+def test_a_stopped_runs_last_line_gives_its_confirmation(tmp_path, capsys):
+    settings = {"eval_episodes": 1, "confirm_episodes": 7, "n_envs": 2, "eval_every": 8}
+    marl.train("game:chain", "vdn", steps=400, stop_at_return=-1e6, out=tmp_path, settings=settings)
+    confirmed = json.loads((tmp_path / "run.json").read_text())["confirmation"]["return"]
+    assert f"return {confirmed:.2f}, over 7 fresh episodes" in capsys.readouterr().err

@@ -123,6 +123,7 @@ def test_wandb_gets_none_and_hears_of_a_failure(tmp_path, monkeypatch, capsys):
     "options",
     [
         *({name: KEY} for name in ("key", "openai_key", "apiKey", "TOKEN", "hf_token", "secret")),
+        {"license": KEY},
         *({name: "hunter"} for name in ("password", "db_passwd", "api_key", "client_secret")),
         {"pin": "73915"},
         {"kwargs": {"headers": {"X-Api-Key": KEY, "Authorization": f"Bearer {KEY}"}}},

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import pytest
 
-from marl.sweeps.shipping import pack
+from marl.sweeps.shipping import deposited, pack
 
 FILES = {
     "a/mix.py": "import numpy, helper\ndef late():\n    from pkg import used",
@@ -64,3 +64,10 @@ def test_classes_and_a_scripts_functions_bring_what_they_use(sent):
     exec("by_global = lambda: Maze()\ndef by_import():\n    from shipped_envs import maze", script)
     for given in maze, maze(), partial(print, maze), script["by_global"], script["by_import"]:
         assert sent({"agent": given}) == MAZE
+
+
+def test_a_killed_sweeps_archive_is_removed_and_a_live_ones_is_not(tmp_path):
+    (tmp_path / f".sweep-{'0' * 32}.zip").write_bytes(b"left behind")
+    with deposited(b"one", tmp_path) as one, deposited(b"two", tmp_path) as two:
+        assert set(tmp_path.glob(".*.zip")) == {one, two}
+    assert not list(tmp_path.iterdir())

@@ -31,9 +31,10 @@ INCIDENTAL = re.compile(
     r"|eval_(every|episodes)|callbacks?([._].*)?|held_out(\..*)?|keep_every"
     r"|env\.(name|worker_timeout|max_failures|save_replays)"
 )
-SPEED = ("threads", "device", "env.threads", "env.workers")
+SPEED = ("threads", "device", "static", "cuda_graphs", "simulate_on", "env.threads", "env.workers")
 """Settings that matter only against the wall clock."""
 _PLATFORM = re.compile(r"marl|python|torch|numpy|numba.*|cuda.*")
+_ON_PICTURES = frozenset({"env.images", "env.image_size", "env.state_size"})
 _SHORT_FOR = {"agent.name": "agent", "mixer.name": "mixer"}
 
 
@@ -90,6 +91,9 @@ def _described(
         if not _PLATFORM.fullmatch(name) and name not in revisions:
             settings[f"version.{name}"] = version
     spec, reward = mapping(record.get("spec")), config.get("env.team_reward")
+    changed = frozenset(_SHORT_FOR.get(k, k) for k in flattened(mapping(record.get("changed"))))
+    for key in _ON_PICTURES - changed if not spec.get("image") else ():
+        settings.pop(key, None)  # their defaults differ between releases, and the task does not
     centralised = record.get("centralised_execution") is True
     targets = {name: number(config.get(f"stop_at_{name}")) for name in ("win_rate", "return")}
     return Run(
@@ -101,7 +105,7 @@ def _described(
         status=str(record.get("status")),
         complete=record.get("status") == "finished",
         settings=settings,
-        changed=frozenset(_SHORT_FOR.get(k, k) for k in flattened(mapping(record.get("changed")))),
+        changed=changed,
         # One number for the whole team is used as it is, here and in EPyMARL.
         team_reward=reward
         if reward in ("sum", "mean") and spec.get("has_agent_rewards", True)

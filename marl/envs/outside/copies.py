@@ -14,21 +14,23 @@ import numpy as np
 from marl.common.errors import RunError, UserError
 from marl.common.spec import EnvSpec, Step
 from marl.envs.base import Rule
-from marl.envs.outside.figures import Figure, Tally, numbers_in
+from marl.envs.outside.figures import MAX_KEYS, Figure, Tally, numbers_in
 from marl.envs.outside.generators import globals_preserved, own_generators, reseed, seed_globals
 from marl.envs.outside.goals import GoalReader, goal_reader
 from marl.envs.outside.layout import Layout
 from marl.envs.outside.observations import shrink
+from marl.envs.outside.options import StateSize
 from marl.envs.outside.recipe import Recipe
 from marl.envs.outside.source import Frame, Source
 from marl.envs.outside.spaces import Data, Fault, as_array
 from marl.envs.outside.steps import empty_step, explain, find_non_finite
-from marl.envs.outside.wins import WinFlags, is_win
+from marl.envs.outside.wins import WIN_KEYS, WinFlags, is_win
 from marl.envs.workers import pulse, users_traceback
 
 STATE_IMAGE_SIDE = 16
 THUMBNAIL_SIDE = 8
 _LATE_FIGURE = "No trial episode had info[%r]. To have it reported, set env.figures.%s=sum or last."
+_LATE_WIN = "No trial episode had info[%r]. To have a win rate, set env.win_key=%s."
 _log = logging.getLogger(__name__)
 
 
@@ -211,11 +213,16 @@ class Copies:
             numbers = numbers_in(frame.info, frame.infos, self.layout.agents)
             self._tally.add(row, numbers)
             if self._known_keys is not None and not self._known_keys.issuperset(numbers):
-                for key in sorted(numbers.keys() - self._known_keys)[:1]:
-                    _log.warning(_LATE_FIGURE, key, key)
-                self._known_keys = None  # once is enough
+                self._name_late_keys(numbers.keys() - self._known_keys)
         if frame.terminated or frame.truncated:
             self._tally.finish(row)
+
+    def _name_late_keys(self, keys: set[str]) -> None:
+        for key in sorted(keys)[:MAX_KEYS]:
+            is_flag = key in WIN_KEYS and not self.plan.spec.has_wins
+            _log.warning(_LATE_WIN if is_flag else _LATE_FIGURE, key, key)
+        known = keys.union(self._known_keys or ())
+        self._known_keys = frozenset(known) if len(known) < MAX_KEYS else None
 
     def _show(self, copy: Copy, frame: Frame, row: int) -> None:
         plan, out = self.plan, self._out
@@ -268,15 +275,15 @@ def is_per_agent(rewards: Any) -> bool:
     return isinstance(rewards, list | tuple) or np.size(rewards) > 1
 
 
-def encode_state(state: np.ndarray, is_image: bool, side: int | None) -> np.ndarray:
-    if is_image:
-        return shrink(np.atleast_3d(state), side or STATE_IMAGE_SIDE).ravel() / 255
-    return state.ravel()
+def encode_state(state: np.ndarray, is_image: bool, side: StateSize) -> np.ndarray:
+    if is_image and side:
+        state = shrink(np.atleast_3d(state), STATE_IMAGE_SIDE if side == "small" else side)
+    return state.ravel() / 255 if is_image else state.ravel()
 
 
-def thumbnails(obs: np.ndarray, image: tuple[int, int, int], side: int | None) -> np.ndarray:
+def thumbnails(obs: np.ndarray, image: tuple[int, int, int], side: StateSize) -> np.ndarray:
     """A small state from the agents' images, uint8 [N, O]."""
-    side = side or THUMBNAIL_SIDE
+    side = side if isinstance(side, int) else THUMBNAIL_SIDE
     return np.concatenate([shrink(one.reshape(image), side).ravel() for one in obs]) / 255
 
 

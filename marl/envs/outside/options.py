@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from functools import cache
 from importlib import metadata
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
@@ -19,6 +19,7 @@ MAX_WORKERS = 256
 
 Summary = Literal["last", "sum", "mean", "max", "min", "none"]
 ActionFormat = Literal["auto", "plain", "one_hot", "array", "tensor"]
+StateSize = Annotated[int, Field(gt=0, le=512)] | Literal["small"] | None
 
 
 class CommonOptions(Config):
@@ -81,7 +82,7 @@ class Options(WorkerOptions, CommonOptions):
     state: Literal["auto", "own", "observations"] = Field("auto", description="The mixer's input.")
     images: Literal["auto", "grids", "never"] = Field("auto", description="What is a picture.")
     image_size: int | None = Field(None, ge=8, description="Longer sides are shrunk to this.")
-    state_size: int | None = Field(None, gt=0, le=512, description="Likewise, in the state.")
+    state_size: StateSize = Field(None, description="Likewise, in the state.")
     ends_on_success: bool | Literal["unless_seen"] | None = Field(
         None, description="Whether reaching a goal terminates."
     )

@@ -2,6 +2,7 @@
 
 from contextlib import closing, suppress
 from dataclasses import replace
+from math import prod
 from statistics import median
 from typing import Any
 
@@ -13,13 +14,13 @@ from marl.envs.outside.entities import checked_groups
 from marl.envs.outside.figures import choose_figures
 from marl.envs.outside.goals import DictGoals
 from marl.envs.outside.independence import Replays, same, with_independent_copies
-from marl.envs.outside.observations import Image
+from marl.envs.outside.observations import MAX_FEATURES, Image
 from marl.envs.outside.options import package_versions
 from marl.envs.outside.recipe import Recipe
 from marl.envs.outside.rivals import refuse_rivals
 from marl.envs.outside.teams import reward_note
-from marl.envs.outside.trials import ENDINGS_AT_LIMIT, Trials, no_limit
-from marl.envs.outside.wins import VERDICTS, resolve_win_key
+from marl.envs.outside.trials import ENDINGS_AT_LIMIT, MAX_PICTURE_BYTES, Trials, no_limit
+from marl.envs.outside.wins import TEAM, VERDICTS, resolve_win_key
 
 _FORMATS = {
     "one_hot": "one-hots",
@@ -98,11 +99,14 @@ class Prober:
 
     def _plan_wins(self) -> None:
         trials, options = self.trials, self.options
-        key = resolve_win_key(options.win_key, options.win_rule, trials.info_keys, self.notes)
+        seen = trials.info_keys
+        if options.win_key == "auto":
+            seen = seen - {k for k, all_ in trials.wins.items() if any(e.has_share for e in all_)}
+        key = resolve_win_key(options.win_key, options.win_rule, seen, self.notes)
         self.choices["win_key"], self.verdicts = key, []
         if key is not None:
-            reporters = trials.win_reporters(key)
             with trials.watched():
+                reporters = self._reporters(key)
                 flags = [episode.flags(reporters) for episode in trials.wins[key]]
             own = key not in VERDICTS and any(len(one) > 1 for one in flags)
             if options.win_rule == "all" and (own or any(len(set(one)) > 1 for one in flags)):
@@ -110,6 +114,20 @@ class Prober:
             self.verdicts = [one for one in flags if len(one) > 1 and key in VERDICTS]
             self.plan = replace(self.plan, win_reporters=reporters)
             self._change_spec(has_wins=True)
+
+    def _reporters(self, key: str) -> frozenset[int]:
+        """The agents whose flags make a win. Where only success is told, silence is failure."""
+        episodes, agents = self.trials.wins[key], self.trials.layout.agents
+        seen = frozenset(slot for one in episodes for slot in one.told)
+        if key in VERDICTS or TEAM in seen or not all(all(one.flags()) for one in episodes):
+            return seen - {TEAM}
+        if 0 < len(seen) < len(agents) and "win_rule" not in self.options.model_fields_set:
+            raise UserError(
+                f"Only {', '.join(agents[slot] for slot in sorted(seen))} had info[{key!r}] in the "
+                "trial episodes, and only when true. If that is the team's win, add --set "
+                "env.win_rule=any; if every agent must succeed, env.win_rule=all."
+            )
+        return frozenset(range(len(agents)))
 
     def _plan_rewards(self) -> None:
         trials, rule, agents = self.trials, self.options.team_reward, self.trials.layout.agents
@@ -236,13 +254,14 @@ class Prober:
         elif spec.image or spec.goal_dim or not trials.state_is_obs:
             is_image = trials.pictures.in_state(state)
             size = encode_state(state, is_image, self.options.state_size).size
-            if is_image:
-                self.notes.append(
-                    f"The state image {state.shape} is shrunk to {size} numbers (env.state_size)."
-                )
+            if is_image and not self.options.state_size:
+                _refuse_a_large_state(state.shape, spec.horizon)
+            if size < state.size:
+                self.notes.append(f"The state image {state.shape} is shrunk to {size} numbers.")
             self._change_spec(state_dim=size, state_is_obs=False)
             self.plan = replace(self.plan, state_shape=state.shape, state_is_image=is_image)
-        if self.options.state_size and not (is_image or (spec.image and state is None)):
+        has_pictures = is_image or (spec.image and state is None)
+        if isinstance(self.options.state_size, int) and not has_pictures:
             raise UserError("Remove env.state_size: the state is not made of pictures.")
 
     def _plan_generators(self) -> None:
@@ -252,6 +271,14 @@ class Prober:
             self.plan = replace(self.plan, stray_generators=strays)
             names = ", ".join(strays[:3]) + ", ..." * (len(strays) > 3)
             self.notes.append(f"reset() does not seed {names}, so that is done for each episode.")
+
+
+def _refuse_a_large_state(shape: tuple[int, ...], horizon: int) -> None:
+    if prod(shape) > MAX_FEATURES or 4 * prod(shape) * horizon > MAX_PICTURE_BYTES:
+        raise UserError(
+            f"The state is a picture of shape {shape}, too large to keep whole unasked. Give its "
+            "longest side, as in --set env.state_size=32, or do without it: env.state=observations."
+        )
 
 
 def _played(trials: Trials) -> Trials:

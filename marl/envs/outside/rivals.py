@@ -46,12 +46,29 @@ class Payments:
             if np.ptp(pots.sum(axis=1)) <= 1e-5 * abs(pots).sum(axis=1).max()
         ]
 
-    def are_suspect(self) -> bool:
-        """Whether more episodes could show a contest."""
-        return self.cancel_out() or bool(self.fixed_pots())
+    def winners(self) -> list[list[bool]]:
+        """Who took each episode's prize, if most end with one and all else is small beside it."""
+        last = np.array(self._steps)[self._is_last]
+        if not len(last) or not np.ptp(last):
+            return []
+        shares = (last - last.min()) / np.ptp(last)
+        won = shares > 0.9
+        return won.tolist() if (won | (shares < 0.1)).all() and won.any(1).mean() >= 0.75 else []
+
+    def suggest_a_contest(self) -> bool:
+        """Whether more episodes could show one."""
+        return not self.cancel_out() and (bool(self.fixed_pots()) or are_exclusive(self.winners()))
 
     def show_a_team(self) -> bool:
-        return bool(np.any(self._steps)) and not self.are_suspect()
+        return bool(np.any(self._steps)) and not (self.cancel_out() or self.suggest_a_contest())
+
+
+def are_exclusive(outcomes: Sequence[Sequence[bool]]) -> bool:
+    """Whether the winners of each episode are one of some sides, which share no agent."""
+    sides = {tuple(flags) for flags in outcomes if any(flags)}
+    if len({len(side) for side in sides}) != 1 or any(map(all, sides)):
+        return False
+    return bool(np.sum(list(sides), axis=0).max() == 1)
 
 
 def refuse_rivals(
@@ -69,6 +86,7 @@ def refuse_rivals(
         if len(pots) >= ENOUGH and np.ptp(pots, axis=0).any():
             total = f"{pots[0].sum():.4g}"
             raise team_needed(agents, f"The agents compete for a fixed {total}, as opponents do")
-    decided = [tuple(flags) for flags in verdicts if any(flags)]
-    if len(decided) >= ENOUGH and len(set(decided)) > 1 and {sum(one) for one in decided} == {1}:
-        raise team_needed(agents, "Only one agent wins each episode, as among opponents")
+    for outcomes in (verdicts, payments.winners()):
+        decided = [tuple(flags) for flags in outcomes if any(flags)]
+        if len(decided) >= ENOUGH and len(set(decided)) > 1 and are_exclusive(decided):
+            raise team_needed(agents, "Only one side wins each episode, as among opponents")

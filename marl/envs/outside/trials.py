@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -18,17 +19,19 @@ from marl.envs.outside.layout import Layout
 from marl.envs.outside.observations import Pictures
 from marl.envs.outside.options import MAX_TIME_LIMIT, ActionFormat
 from marl.envs.outside.recipe import Recipe
-from marl.envs.outside.rivals import Payments
+from marl.envs.outside.rivals import Payments, are_exclusive
 from marl.envs.outside.source import Frame, Source
-from marl.envs.outside.spaces import as_array
+from marl.envs.outside.spaces import Fault, as_array
 from marl.envs.outside.teams import roles_of
-from marl.envs.outside.wins import TEAM, WIN_KEYS, WinFlags
+from marl.envs.outside.wins import VERDICTS, WIN_KEYS, WinFlags
 
 TRIAL_STEPS = 2000
 """No trial episode is longer, so a longer time limit has to be declared."""
 TRIAL_EPISODES = 20
 ENOUGH_STEPS = 50
 STEPS_IN_DOUBT = 500
+STEPS_FOR_A_CONTEST = 10_000
+"""Only many whole episodes can show one."""
 ENDINGS_AT_LIMIT = 3
 """That many terminations at the limit, and no episode beyond it, make the limit their cause."""
 MAX_PICTURE_BYTES = 2**28  # of one episode
@@ -168,10 +171,20 @@ class Trials(Copies):
                 return False
             unclear_ending = False
         may_compete = options.team is None and self.per_agent and not self.source.is_cooperative
+        may_compete = may_compete and len(self.layout.agents) > 1
+        if may_compete and (self.payments.suggest_a_contest() or self._verdicts_differ()):
+            return steps >= STEPS_FOR_A_CONTEST
         in_doubt = (
-            self.goal_reader or unclear_ending or (may_compete and self.payments.are_suspect())
+            self.goal_reader or unclear_ending or (may_compete and not self.payments.show_a_team())
         )
         return steps >= (STEPS_IN_DOUBT if in_doubt else ENOUGH_STEPS)
+
+    def _verdicts_differ(self) -> bool:
+        for key in self.wins.keys() & VERDICTS:
+            with suppress(Fault):  # which is raised later, if this is the win key
+                if are_exclusive([one.flags() for one in self.wins[key]]):
+                    return True
+        return False
 
     def _end(self, copy: Copy, frame: Frame, row: int) -> None:
         if frame.terminated or frame.truncated:
@@ -234,9 +247,6 @@ class Trials(Copies):
         last = self._frames[horizon - 1]
         earlier = [obs for t, obs in self._frames.items() if t < horizon - 1]
         return all(((obs != last) & self._agree).any() for obs in earlier)
-
-    def win_reporters(self, key: str) -> frozenset[int]:
-        return frozenset(slot for one in self.wins[key] for slot in one.told) - {TEAM}
 
     def stray_generators(self) -> tuple[str, ...]:
         """The generators that a second reset with the first one's seed leaves in another state."""

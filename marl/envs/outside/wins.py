@@ -66,6 +66,13 @@ class WinFlags:
             silent
         )
 
+    @property
+    def has_share(self) -> bool:
+        """Whether it ended on a fraction, such as the share of agents that succeeded."""
+        return any(
+            isinstance(one, float | np.floating) and 0 < one < 1 for one in self.told.values()
+        )
+
     def _flat(self, value: Any) -> list[bool]:
         array = np.ravel(list(value.values()) if isinstance(value, Mapping) else value)
         if value is None or array.dtype.kind in "biuf":

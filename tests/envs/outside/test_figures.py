@@ -73,3 +73,12 @@ def test_a_figure_is_averaged_over_the_episodes_that_have_it(tmp_path):
     assert [float(row[f"{part}_arrival"]) for part in ("eval", "train")] == [4, 4]
     assert float(row["eval_return"]) != float(row["eval_info_return"]) == 9
     assert marl.evaluate("random", Reports, episodes=8).stats["arrival"] == 4
+
+
+def test_a_win_flag_that_no_trial_showed_is_named_with_the_option_that_counts_it(caplog):
+    class Rare(Walk):
+        def go_wrong(self, obs, rewards, infos):
+            infos["left_0"] |= {"crash": True, "won": True}
+
+    play(make_env(Rare), [100])
+    assert "env.win_key=won" in caplog.text

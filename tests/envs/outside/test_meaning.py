@@ -7,7 +7,7 @@ from gymnasium import spaces
 import marl
 from marl import UserError
 from marl.envs import make_env
-from marl.envs.outside import trials
+from marl.envs.outside import probe, trials
 from tests.envs.outside.inputs import Base, case, named
 from tests.envs.outside.playing import play
 from tests.envs.outside.toys import Corridor, Shows, Skirmish, Walk
@@ -79,6 +79,7 @@ class Pays(Base):
         {"pay": lambda a, b: (a == b, a != b)},
         {"pay": lambda a, b: (3 + (a == b), 3 + (a != b)), "steps": 20},
         {"pay": lambda a, b: (a > b, b > a)},
+        {"pay": lambda a, b: (a == b, a != b), "steps": 100},
         {"pay": lambda a, b: (5 * a + 1, 2 + b), "verdicts": True},
     ],
 )
@@ -91,6 +92,53 @@ def test_opponents_do_not_pass_for_a_team(options):
 @pytest.mark.parametrize("pay", [lambda a, b: (a, b), lambda a, b: (1, 0), lambda a, b: (1, 1)])
 def test_teammates_may_be_paid_unequally(pay):
     assert make_env(Pays, {"pay": pay}).spec.n_agents == 2
+
+
+class Ends(Base):
+    """Ends by chance, with the rewards and infos that `ending(generator)` lists."""
+
+    max_cycles = 50
+
+    def __init__(self, ending, n=2):
+        self.n, self.ending = n, ending
+        super().__init__()
+
+    def step(self, actions):
+        over = self.rng.random() < 0.3
+        told = self.ending(self.rng) if over else ([-0.01] * self.n, [{}] * self.n)
+        paid, infos = (dict(zip(self.agents, each, strict=True)) for each in told)
+        return self.obs(), paid, self.each(over), self.each(False), infos
+
+
+@pytest.mark.parametrize(
+    ("n", "ending"),
+    [
+        (3, lambda rng: (rng.choice([[1, 1, 0], [0, 0, 1]]), [{}] * 3)),
+        (2, lambda rng: (rng.permutation([10, 0]) + rng.random(2) / 2, [{}] * 2)),
+        (4, lambda rng: (rng.random(4), [{"won": w} for w in rng.permutation(2).repeat(2)])),
+    ],
+)
+def test_sides_that_never_win_together_are_opponents(n, ending):
+    with pytest.raises(UserError, match=r"one side wins.*env.team=NAME"):
+        make_env(Ends, {"ending": ending, "n": n})
+
+
+def test_a_success_that_is_told_only_when_true_is_needed_from_every_agent():
+    def told(*flags):
+        return lambda rng: ([1, 1], [{"is_success": True} if flag else {} for flag in flags])
+
+    def won(ending, **options):
+        return play(make_env(Ends, {"ending": ending, **options}), [0])[-1].won[0]
+
+    with pytest.raises(UserError, match=r"Only player_0 had .*win_rule=any.*win_rule=all"):
+        won(told(1, 0))
+    assert won(told(1, 1)) and won(told(1, 0), win_rule="any")
+    assert not won(told(1, 0), win_rule="all")
+
+
+def test_a_share_of_successes_is_a_figure_and_no_win():
+    env = make_env(Ends, {"ending": lambda rng: ([1, 1], [{"success": 0.25}] * 2)})
+    assert not env.spec.has_wins and play(env, [0])[-1].stats["success"] == 0.25
 
 
 def test_agents_may_keep_their_own_rewards_where_they_have_them(tmp_path):
@@ -154,6 +202,17 @@ def test_a_picture_is_shrunk_only_on_request(monkeypatch):
         make_env(camera, {"side": 100})
     assert make_env(camera, {"side": 32, "images": "never"}).spec.image is None
     assert make_env(camera, {"side": 32, "state_size": 32}).spec.state_dim == 32 * 32 * 3
+
+
+def test_a_picture_as_the_state_is_shrunk_only_on_request(monkeypatch):
+    picture = camera(48).value
+    kind = type("Filmed", (Base,), {"state": lambda self: picture})
+    state = make_env(kind).reset(np.array([0])).state[0]
+    np.testing.assert_allclose(255 * state, picture.ravel(), atol=1e-3)
+    monkeypatch.setattr(probe, "MAX_PICTURE_BYTES", 20_000)
+    with pytest.raises(UserError, match=r"env.state_size=32"):
+        make_env(kind)
+    assert make_env(kind, {"state_size": "small"}).spec.state_dim == 16 * 16 * 3
 
 
 def test_hindsight_asks_whether_success_ends_an_episode_if_no_trial_showed_it(tmp_path):
