@@ -1,3 +1,6 @@
+import runpy
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +14,8 @@ from marl.networks.config import NetworkConfig
 from marl.networks.policy import Policy
 from marl.store.policies import Origin, save_policy
 from marl.tools.export import export, to_onnx
+from tests.project.manual import ROOT, examples
+from tests.store.test_loaded import GRID, SEEDS, Microgrid, earned, saved
 
 runtime = pytest.importorskip("onnxruntime")
 pytest.importorskip("onnxscript")
@@ -61,6 +66,21 @@ def test_onnxruntime_plays_whole_episodes_with_the_same_actions(tmp_path, name, 
                 step = env.step(actions, active)
                 active &= ~(step.terminated | step.truncated)
             assert len(seen) > 1
+
+
+def test_the_manuals_program_earns_what_evaluation_does_on_a_larger_team(tmp_path):
+    page = (ROOT / "docs" / "watch-and-export.md").read_text(encoding="utf-8")
+    (tmp_path / "deployed.py").write_text(next(each.code for each in examples(page) if each.file))
+    program, file = runpy.run_path(tmp_path / "deployed.py"), saved(tmp_path, agent_id=False)
+    spec = export(str(file), tmp_path / "p.onnx", GRID, options={"n_batteries": 6}).spec
+    session = program["load"](tmp_path / "p.onnx")
+    model = SimpleNamespace(
+        spec=spec, act=lambda seen, _, memory, **rest: program["act"](session, seen, memory)
+    )
+    expected = marl.evaluate(file, settings={"env.n_batteries": 6}, episodes=2).returns
+    assert [earned(model, Microgrid(6), seed) for seed in SEEDS] == pytest.approx(
+        expected, rel=1e-4
+    )
 
 
 def test_images_and_multi_discrete_actions():

@@ -77,11 +77,12 @@ def test_a_run_resumes_after_a_worker_died_and_equals_one_without_workers(tmp_pa
 
 def test_the_example_in_the_manual_learns_with_the_defaults(tmp_path, monkeypatch):
     page = (Path(__file__).parents[3] / "docs" / "own-environment.md").read_text()
-    source, commands = re.search(r"(?s)```python\n(.*?)```\s*```sh\n(.*?)```", page).groups()
+    source = re.search(r"(?s)```python\n(.*?)```", page)[1]
     (tmp_path / "meet.py").write_text(source)
     monkeypatch.chdir(tmp_path)
-    for command in commands.splitlines():
+    for command in re.findall(r"(?m)^marl (?:check|train) .*", page):
         result = CliRunner().invoke(app, command.split()[1:], catch_exceptions=False)
         assert result.exit_code == 0
-    assert marl.evaluate("results/meet").win_rate > 0.85
+    result = marl.evaluate("results/meet", against="py:meet.py:rule")
+    assert result.win_rate > 0.85 and result.difference.win_rate_interval[0] > 0
     assert marl.evaluate("random", "py:meet.py:Meet", settings={"env.size": 9}).win_rate < 0.5
