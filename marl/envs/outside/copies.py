@@ -230,7 +230,9 @@ class Copies:
         self.layout.write(frame.obs, frame.masks, rows, frame.terminated or frame.truncated)
         if plan.state_shape is not None:
             state = as_array(copy.source.state(), plan.state_shape, "state")
-            out.state[row] = encode_state(state, plan.state_is_image, side)
+            out.state[row] = encode_state(
+                state, plan.state_is_image, side or self.options.image_size
+            )
         elif plan.spec.image:
             out.state[row] = thumbnails(out.obs[row], plan.spec.image, side)
         if copy.goals and out.achieved is not None and out.goal is not None:

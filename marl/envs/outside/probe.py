@@ -253,8 +253,9 @@ class Prober:
                 self.notes.append(f"The state is {what}, concatenated: {no_state}.")
         elif spec.image or spec.goal_dim or not trials.state_is_obs:
             is_image = trials.pictures.in_state(state)
-            size = encode_state(state, is_image, self.options.state_size).size
-            if is_image and not self.options.state_size:
+            side = self.options.state_size or self.options.image_size
+            size = encode_state(state, is_image, side).size
+            if is_image and not side:
                 _refuse_a_large_state(state.shape, spec.horizon)
             if size < state.size:
                 self.notes.append(f"The state image {state.shape} is shrunk to {size} numbers.")

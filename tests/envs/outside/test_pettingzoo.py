@@ -78,7 +78,7 @@ def test_images_are_bytes_and_a_picture_as_state_is_shrunk():
     env = make_env("pettingzoo:knights_archers_zombies_v11", options | {"workers": 0})
     step = env.reset(np.array([0]))
     assert env.spec.image == (32, 32, 3) and step.obs.dtype == np.uint8 and step.obs.any()
-    assert env.spec.state_dim <= 16 * 16 * 3 and 0 < step.state.max() <= 1
+    assert env.spec.state_dim == 18 * 32 * 3 and 0 < step.state.max() <= 1
 
 
 def test_unequal_agents_are_padded_and_padded_actions_are_unavailable():
