@@ -2,7 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from types import MappingProxyType
@@ -23,6 +23,7 @@ from marl.data.episodes import Episodes
 from marl.data.replay import Replay
 from marl.networks.actors import Actor, Choose, DeviceActor, PolicyActor
 from marl.networks.agent import AgentNetwork
+from marl.networks.agents.base import Agent
 from marl.networks.config import NetworkConfig
 from marl.networks.policy import Policy, Squash
 from marl.networks.scaling import Standardiser
@@ -89,6 +90,16 @@ def mean_metrics(updates: Iterable[Mapping[str, Tensor | float]]) -> dict[str, f
     return {name: torch.stack(values).float().mean().item() for name, values in series.items()}
 
 
+def _members(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value by its dotted name, looking inside dicts, lists and tuples."""
+    for key, value in values.items():
+        if isinstance(value, dict | list | tuple):
+            inside = value if isinstance(value, dict) else dict(enumerate(value))
+            yield from _members(inside, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
 class Algorithm(ABC):
     """Owns its networks and its update schedule. A subclass supplies `explore` and `learn`.
 
@@ -101,6 +112,8 @@ class Algorithm(ABC):
     presets: ClassVar[Mapping[str, Any]] = ON_POLICY
     """Settings by name, each a mapping or a `Preset`. A subclass's are laid over its base's."""
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
+    agent_class: ClassVar[type[Agent] | None] = None
+    """The agent that it trains unless the settings name another. None is the built-in one."""
     fine_tuning: ClassVar[Mapping[str, Any]] = {}
     """Replaces the preset's values when training starts from an existing policy."""
     squash: Squash = "tanh"
@@ -134,7 +147,11 @@ class Algorithm(ABC):
 
     def build_agents(self, n_outputs: int | None = None) -> AgentNetwork:
         """A new network of the kind that the settings name, by default with A outputs."""
-        return AgentNetwork(self.config, self.spec, n_outputs)
+        config = self.config
+        if n_outputs not in (None, self.spec.n_actions) and self.spec.targets:
+            # These two take each output for an action, and would score and reorder it as one.
+            config = config.model_copy(update={"score_targets": False, "sort_units": False})
+        return AgentNetwork(config, self.spec, n_outputs)
 
     def explore(self, outputs: Tensor, avail: Tensor) -> Tensor:
         """Turn the agents' outputs [B, N, K] into training actions, given the mask [B, N, A]."""
@@ -160,10 +177,10 @@ class Algorithm(ABC):
         self._logged[name] = torch.as_tensor(value).detach()
 
     def parts(self) -> dict[str, Any]:
-        """What is checkpointed: the attributes that are modules or optimisers."""
+        """What is checkpointed: the modules and optimisers that attributes are, or hold."""
         parts: dict[str, Any] = {}
         seen: set[int] = set()
-        for name, value in vars(self).items():
+        for name, value in _members(vars(self)):
             if isinstance(value, nn.Module):
                 tensors = {id(tensor) for tensor in value.state_dict(keep_vars=True).values()}
                 if not tensors <= seen:  # as `policy` is, which wraps the agents
@@ -189,7 +206,7 @@ class Algorithm(ABC):
 
     def adopt(self, policy: Policy) -> None:
         """Start from the weights of a policy with the same network."""
-        self.policy.load_state_dict(policy.state_dict())
+        self.load_agents(policy.network.state_dict())
 
     def scheduled(self, lr: float) -> float | Tensor:
         """A learning rate as `lr_final_share` has lowered it by now."""
@@ -206,11 +223,11 @@ class Algorithm(ABC):
         """Return the actor for one rollout. Playing it must not change the algorithm."""
         self.progress, self.rng = progress, rng
         if not is_built_in(type(self).explore):
-            return self.actor(self.exploring_policy, self.explore)
-        return self.actor(self.exploring_policy, self.exploration(), capturable=True)
+            return self._actor(self.exploring_policy, self.explore)
+        return self._actor(self.exploring_policy, self.exploration(), capturable=True)
 
     def greedy_actor(self) -> Actor:
-        return self.actor(self.policy, None, capturable=True)
+        return self._actor(self.policy, None, capturable=True)
 
     def train_on(
         self, episodes: Episodes, progress: Progress, rng: np.random.Generator
@@ -244,11 +261,24 @@ class Algorithm(ABC):
     def exploring_policy(self) -> Policy:
         return self.policy
 
+    def load_agents(self, weights: Mapping[str, Tensor]) -> None:
+        """Give `weights` to the agents, and to every copy of them, such as a target."""
+        now = list(self.policy.network.parameters())
+
+        def is_copy(module: nn.Module) -> bool:
+            own = list(module.parameters())
+            return len(own) == len(now) and all(map(torch.equal, own, now))
+
+        parts = (part for part in self.parts().values() if isinstance(part, nn.Module))
+        networks = (m for part in parts for m in part.modules() if isinstance(m, AgentNetwork))
+        for network in list(filter(is_copy, networks)):
+            network.load_state_dict(weights)
+
     def exploration(self) -> Choose:
         """`explore` for one rollout, in a form that may keep noise or be tuned for the host."""
         return self.explore
 
-    def actor(self, policy: Policy, choose: Choose | None, capturable: bool = False) -> Actor:
+    def _actor(self, policy: Policy, choose: Choose | None, capturable: bool = False) -> Actor:
         if not self.on_device:
             return PolicyActor(policy, choose)
         return DeviceActor(policy, choose, capturable and self._captured is not None)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import partial
 from typing import Any, get_type_hints
 
@@ -20,13 +21,21 @@ from marl.algorithms.q_learning.recipes import mixer_recipe, with_mixer
 from marl.algorithms.recipe import Recipe
 from marl.common.errors import UserError, unknown
 from marl.common.plugins import config_argument
-from marl.common.settings import Config, merged
+from marl.common.settings import Config, flattened, merged, nested
 from marl.common.spec import EnvSpec
 from marl.common.user_code.classes import load_class
 from marl.networks.mixers import MIXERS
 from marl.networks.mixers.check import config_class
 
 FAMILIES = (QLearner, PPO, MADDPG, OffPolicy, Algorithm)
+_HOOKS = (
+    *("build_networks", "rewards", "losses", "td_targets", "explore"),
+    *("presets", "action_kinds", "agent_class", "mixer_class"),
+)
+_HOW_TO_CHOOSE = (
+    "An algorithm chooses its agent with agent_class, whose config holds the agent's defaults, "
+    "and a Q-learner its mixer with mixer_class."
+)
 
 
 def recipe(found: Any, mixer: str | None = None) -> Recipe:
@@ -39,10 +48,13 @@ def recipe(found: Any, mixer: str | None = None) -> Recipe:
         raise UserError(f"{found.__name__} must define the method {missing}.")
     family = next(base for base in found.__mro__ if base in FAMILIES)
     assert issubclass(family, Algorithm)
+    own = [base for base in reversed(found.__mro__) if base not in family.__mro__]
+    _refuse_misspelt(found.__name__, own, family)
     config, presets = _config_of(found, family), family.presets
     # A default that the subclass has written down is meant, whatever its family's presets say.
     added = [base for base in config.__mro__ if base not in _config_of(family, family).__mro__]
     declared = {name for base in added for name in vars(base).get("__annotations__", ())}
+    _refuse_plugin_fields(found, config, declared)
     summary = (found.__doc__ or found.__name__).splitlines()[0].rstrip(".")
     made = Recipe(summary, config, found, presets, found.action_kinds, found.fine_tuning)
     if family in (PPO, MADDPG):
@@ -50,7 +62,6 @@ def recipe(found: Any, mixer: str | None = None) -> Recipe:
         made = replace(made, per_benchmark=usual.per_benchmark)
     if issubclass(found, QLearner):
         made = _with_mixer(made, found, mixer)
-    own = [base for base in reversed(found.__mro__) if base not in family.__mro__]
     layers = [vars(base)["presets"] for base in own if "presets" in vars(base)]
     names = dict.fromkeys([*made.presets, *(name for layer in layers for name in layer)])
     rules: dict[str, Preset] = {
@@ -80,7 +91,40 @@ def _layered(
     inherited: Preset | None, declared: set[str], layers: list[Any], spec: EnvSpec
 ) -> Mapping[str, Any]:
     base = {k: v for k, v in inherited(spec).items() if k not in declared} if inherited else {}
-    return merged(base, *(layer(spec) if callable(layer) else layer for layer in layers))
+    own = [nested(layer(spec) if callable(layer) else layer) for layer in layers]
+    for key in flattened(merged({}, *own)):
+        if key in ("mixer", "mixer.name") or key.partition(".")[0] in ("agent", "callbacks"):
+            raise UserError(f"A preset cannot set {key}. {_HOW_TO_CHOOSE}")
+        if key in ("seed", "init_from"):
+            raise UserError(f"A preset cannot set {key}. Give it with the command.")
+    return merged(nested(base), *own)
+
+
+def _refuse_misspelt(name: str, own: list[type], family: type) -> None:
+    """What misses the name of a member would leave the family's method under the user's label."""
+    members = {key: value for base in own for key, value in vars(base).items()}
+    code = [inspect.unwrap(each).__code__ for each in members.values() if inspect.isfunction(each)]
+    for each in code:  # which grows, by comprehensions and inner functions
+        code += filter(inspect.iscode, each.co_consts)
+    used = {word for each in code for word in each.co_names}
+    if "config" in members:
+        raise UserError(f"In {name}, write `config: MyConfig`, with a colon.")
+    hooks = [hook for hook in _HOOKS if hasattr(family, hook) and hook not in members]
+    for key in sorted(members.keys() - used - {*dir(family)}):
+        spelt = f"{key}_class" if key in ("agent", "mixer") else key
+        for meant in get_close_matches(spelt, hooks, 1, 0.8):
+            raise UserError(f"Nothing uses {name}.{key}. Did you mean {meant}?")
+
+
+def _refuse_plugin_fields(algorithm: type, config: type[Config], declared: set[str]) -> None:
+    """Only a new algorithm may have a `mixer`, as a section of settings."""
+    for key in sorted(declared & {"agent", "mixer"} & config.model_fields.keys()):
+        is_section = hasattr(config.model_fields[key].annotation, "model_fields")
+        if key == "agent" or issubclass(algorithm, QLearner) or not is_section:
+            raise UserError(
+                f"{config.__name__} cannot declare {key}, which names a plug-in. Rename it. "
+                + _HOW_TO_CHOOSE
+            )
 
 
 def _config_of(algorithm: type, family: type) -> type[AlgorithmConfig]:
@@ -105,8 +149,11 @@ def _config_of(algorithm: type, family: type) -> type[AlgorithmConfig]:
 def _with_mixer(made: Recipe, learner: type[QLearner], name: str | None) -> Recipe:
     """Add the `mixer.` settings, and take the presets that suit that mixer."""
     mixer: Any = learner.mixer_class
-    if mixer is None or name is not None:
-        name = ALIASES.get(name or "", name or "qmix")
+    if isinstance(mixer, str) and mixer.startswith("py:"):  # whose edits would go unnoticed
+        raise UserError(f"Import the mixer of {learner.__name__}, and give mixer_class the class.")
+    default = mixer if isinstance(mixer, str) else None if mixer else "qmix"
+    if name := name or default:
+        name = ALIASES.get(name, name)
         if not (name.startswith("py:") or name in (*MIXERS, "iql")):
             raise unknown("mixer", name, [*MIXERS, "iql", "py:FILE:CLASS"])
         base = recipe(load_class(name)) if name.startswith("py:") else find_recipe(name)
@@ -114,7 +161,7 @@ def _with_mixer(made: Recipe, learner: type[QLearner], name: str | None) -> Reci
     else:
         base = recipe(mixer)
     settings = (mixer and config_argument(mixer)) or Config
-    section = create_model(settings.__name__, __base__=settings, name=(str | None, name))
+    section = create_model(settings.__name__, __base__=settings, name=(str | None, default))
     config = mixer_recipe("", mixer, config=made.config, settings=section).config
     build = with_mixer(learner, mixer)
     made = replace(made, presets=base.presets, per_benchmark=base.per_benchmark)

@@ -10,7 +10,7 @@ from marl.cli.common import SetOption, parse_settings
 
 def command(
     env: Annotated[str | None, Option(help="Such as battle:3m; see `marl list`.")] = None,
-    alg: Annotated[str | None, Option(help="Such as qmix, or py:FILE:CLASS for a mixer.")] = None,
+    alg: Annotated[str | None, Option(help="Such as qmix, or py:FILE:CLASS for your own.")] = None,
     seed: Annotated[int | None, Option(help="Determines the run. [default: 0]")] = None,
     steps: Annotated[
         str | None, Option(metavar="N", help="Environment steps, such as 2M. More extends a run.")

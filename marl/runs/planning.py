@@ -16,7 +16,6 @@ from marl.common.user_code.identity import code_revisions
 from marl.common.user_code.objects import side_effects_ignored
 from marl.envs import make_env
 from marl.envs.base import BatchedEnv
-from marl.networks.config import STANDARD_AGENT_SETTINGS
 from marl.runs.budget import fitted, refitted
 from marl.runs.checks import check_plugins, with_agent_checked
 from marl.runs.continuing import (
@@ -27,6 +26,7 @@ from marl.runs.continuing import (
     kept_values,
 )
 from marl.runs.memory import with_memory_checked
+from marl.runs.method import unread_settings
 from marl.runs.naming import (
     as_spelt_before,
     changed_options,
@@ -151,8 +151,6 @@ def _resolved(request: Request, probe: BatchedEnv, folder: RunFolder | None) -> 
     run, config = validated(merged(defaults, kept, request.values), request.recipe)
 
     usual = merged(field_defaults(run), field_defaults(config), defaults)
-    if "name" in (usual.get("mixer") or {}):
-        usual["mixer"] = {**usual["mixer"], "name": "qmix"}
     lengths = fitted(usual, dumped(run, config), preset, probe.spec)
     values = dumped(*validated(merged(defaults, lengths, kept, request.values), request.recipe))
     moved = _following_steps(request, folder if kept else None, usual, values, preset, probe.spec)
@@ -190,7 +188,7 @@ def _defaults(request: Request, preset: str, probe: BatchedEnv, kept: Settings) 
         defaults = merged(defaults, changes(benchmark_of(request.env_name), spec, decided))
     if not request.agent:
         return defaults
-    unread = STANDARD_AGENT_SETTINGS - {*getattr(recipe.config, "shared_with_critic", ())}
+    unread = unread_settings(recipe)
     defaults = {key: value for key, value in defaults.items() if key not in unread}
     replays_episodes = request.agent["recurrent"] and defaults.get("window")
     return merged(defaults, recipe.with_memory(spec) if replays_episodes else {}, request.agent)

@@ -13,7 +13,7 @@ from marl.common.revisions import describe_changes
 from marl.common.settings import flattened, merged
 from marl.common.user_code import trust
 from marl.common.user_code.identity import code_revisions, refresh
-from marl.common.user_code.names import same_name
+from marl.common.user_code.names import Name, same_name
 from marl.common.user_code.objects import side_effects_ignored
 from marl.envs import EnvName, make_env
 from marl.envs.base import BatchedEnv
@@ -76,6 +76,11 @@ def reopened_policy(
         return load_policy(file, env, settings=settings, agent=agent)
     if agent is None:
         trust.check_stored(stored["name"], trust.AGENT, file)
+        if (source := Name.of(stored["name"]).path) and not source.is_file():
+            raise UserError(
+                f"{os.fspath(file)} has the agent {stored['name']}, but there is no file {source}. "
+                "Say where it is now, with --agent py:FILE:CLASS."
+            )
     plugins = {"agent": agent or stored["name"]}
     refresh(plugins)
     policy = load_policy(file, env, settings=settings, agent=plugins["agent"])

@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from marl.algorithms import canonical_name, find_recipe
-from marl.algorithms.base import Algorithm, AlgorithmConfig
+from marl.algorithms import canonical_name
+from marl.algorithms.base import AlgorithmConfig
 from marl.algorithms.recipe import Recipe
 from marl.common.credentials import concealed, masked
 from marl.common.errors import UserError, unknown
@@ -18,14 +18,13 @@ from marl.common.formats import is_recorded, upgrade_settings
 from marl.common.revisions import Revisions
 from marl.common.settings import flattened, merged, nested, refuse_unknown, validate
 from marl.common.user_code import trust
-from marl.common.user_code.classes import load_class, name_of_class
+from marl.common.user_code.classes import name_of_class
 from marl.common.user_code.identity import Plugins, refresh
 from marl.common.user_code.names import tidy
 from marl.envs import EnvName
-from marl.networks.agents import find_agent
-from marl.networks.config import STANDARD_AGENT_SETTINGS
 from marl.runs import sections
 from marl.runs.factories import name_of
+from marl.runs.method import load_method, settle_agent
 from marl.runs.pymarl_settings import refuse_pymarl_keys
 from marl.store.folder import RunFolder
 from marl.store.policies import stored_agent
@@ -78,6 +77,39 @@ class Request:
 
 def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> Request:
     """`settings` has dotted or nested keys, and overrides the YAML file `config`."""
+    from_file, typed = _read_layers(settings, config)
+    values = _with_initial_agent(merged(sections.without_replaced(from_file, typed), typed))
+    values.pop("format", None)
+    options = dict(values.pop("env", {}))
+    env, own_alg = tidy(options.pop("name", None)), values.pop("alg", None)
+    preset, out = values.pop("preset", None), values.pop("out", None)
+    alg = _algorithm_name(env, own_alg, preset, values)
+    if not isinstance(out, str | os.PathLike | None):
+        raise UserError("out must be the name of a folder. Put it in quotes.")
+    options = concealed(_with_usual_names(env, options))
+    task_code = {"env": env, "opponents": options.get("opponents")}
+    refresh(task_code)
+    recipe, method_code = load_method(alg, own_alg, values)
+
+    chosen = [key for layer in (from_file, typed) if not is_recorded(layer) for key in layer]
+    settle_agent(values, chosen, recipe)
+    _check_keys(values, alg, preset, recipe)
+    if is_recorded(from_file):
+        _refuse_other_defaults(config, from_file, preset, values)
+    if values.get("schedule_steps", 0) is None:  # which asks for the default
+        del values["schedule_steps"]
+    seed = validate(RunConfig, {"seed": values.get("seed", 0)}).seed
+    repeats = _repeated(Path(config), from_file, typed) if config else None
+    folder, plugins = None if out is None else os.fspath(out), task_code | method_code
+    return Request(
+        env, name_of(env), options, alg, recipe, preset, seed, values, folder, repeats, plugins
+    )
+
+
+def _read_layers(
+    settings: Settings, config: str | os.PathLike[str] | None
+) -> tuple[Settings, Settings]:
+    """The file's settings and the typed ones, in today's format, and naming only trusted code."""
     from_file = _with_sections(read_yaml(Path(config).expanduser())) if config else {}
     from_file = _with_sections(upgrade_settings(from_file, config))
     typed = _with_sections(upgrade_settings(_with_sections(settings), "The config"))
@@ -86,68 +118,39 @@ def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> R
         check_stored_names(from_file, config or "", but=typed)
     elif "format" in typed:  # as a sweep hands it on
         check_stored_names(typed, "The run's config.yaml")
-    values = merged(sections.without_replaced(from_file, typed), typed)
-    values.pop("format", None)
-    initial = _initial_agent(values.get("init_from"), values.get("agent", {}).get("name"))
-    values = merged(
-        initial, values, {"agent": {"name": initial["agent"]["name"]}} if initial else {}
-    )
-    named = sections.take_plugins(values)
-    options = dict(values.pop("env", {}))
-    env, own_alg = tidy(options.pop("name", None)), values.pop("alg", None)
-    alg = name_of_class(own_alg)
-    preset, out = values.pop("preset", None), values.pop("out", None)
-    if not (env and alg):
-        refuse_pymarl_keys(values)
+    return from_file, typed
+
+
+def _algorithm_name(env: Any, alg: Any, preset: str | None, others: Settings) -> str:
+    name = name_of_class(alg)
+    if not (env and name):
+        refuse_pymarl_keys(others)
     if not (isinstance(env, str) or callable(env)):
         raise UserError("Name an environment, such as --env battle:3m. `marl list` shows them.")
-    if not isinstance(alg, str):
+    if not isinstance(name, str):
         raise UserError("Name an algorithm, such as --alg qmix. `marl list` shows them.")
-    if not isinstance(out, str | os.PathLike | None):
-        raise UserError("out must be the name of a folder. Put it in quotes.")
-    alg = canonical_name(alg, preset, env if isinstance(env, str) else "")
-    options = concealed(_with_usual_names(env, options))
-    plugins = {"env": env, "opponents": options.get("opponents"), "algorithm": own_alg, **named}
-    refresh(plugins)
-    recipe = find_recipe(alg, values.get("mixer", {}).get("name"))
-    if alg.startswith("py:") and not issubclass(load_class(alg), Algorithm):
-        plugins["mixer"] = plugins.pop("algorithm")
-    mixer = recipe.config.model_fields.get("mixer")
-    if "mixer" in named and "name" not in getattr(mixer and mixer.annotation, "model_fields", ()):
-        raise UserError(f"{alg} has its own mixer, or none. Choose a mixer with --alg.")
-    if agent := values.get("agent"):
-        recorded = [is_recorded(each) for each in (from_file, typed)]
-        chosen = [
-            k
-            for each, was in zip((from_file, typed), recorded, strict=True)
-            for k in each
-            if not was
-        ]
-        _check_agent_settings(chosen, agent["name"], recipe)
-        whole = sections.completed(find_agent(agent["name"]), agent, "agent.")
-        values["agent"] = {key: whole[key] for key in agent}
-    for label, section in values["callbacks"].items():
-        kind = sections.callback_class(section["name"])
-        values["callbacks"][label] = sections.completed(kind, section, f"callbacks.{label}.")
-    plugins = {role: each for role, each in plugins.items() if not role.startswith("callbacks.")}
+    return canonical_name(name, preset, env if isinstance(env, str) else "")
 
+
+def _check_keys(values: dict[str, Any], alg: str, preset: str | None, recipe: Recipe) -> None:
     refuse_pymarl_keys(values, recipe.config.model_fields)
     if "her" not in recipe.config.model_fields and values.pop("her", 0):
         raise UserError(f"--her needs an off-policy algorithm, and {alg} keeps no replay.")
     refuse_unknown(values, [RunConfig, recipe.config])
     if preset is not None and str(preset) not in recipe.presets:
         raise unknown(f"preset of {alg}:", preset, recipe.presets)
-    if is_recorded(from_file) and from_file["preset"] != preset:
-        raise UserError(f"{config} sets every value, so the preset {preset} would do nothing.")
 
-    if values.get("schedule_steps", 0) is None:  # which asks for the default
-        del values["schedule_steps"]
-    seed = validate(RunConfig, {"seed": values.get("seed", 0)}).seed
-    repeats = _repeated(Path(config), from_file, typed) if config else None
-    folder = None if out is None else os.fspath(out)
-    return Request(
-        env, name_of(env), options, alg, recipe, preset, seed, values, folder, repeats, plugins
-    )
+
+def _refuse_other_defaults(
+    config: object, recorded: Settings, preset: str | None, values: Settings
+) -> None:
+    if recorded["preset"] != preset:
+        raise UserError(f"{config} sets every value, so the preset {preset} would do nothing.")
+    if recorded.get("agent", {}).get("name") and "agent" not in values:
+        raise UserError(
+            f"{config} sets every value, but not as its preset would for the built-in agent. "
+            "Train that baseline without --config."
+        )
 
 
 def check_stored_names(
@@ -218,19 +221,11 @@ def _with_sections(settings: Settings) -> dict[str, Any]:
     return nested(sections.names_spelt_out(settings))
 
 
-def _initial_agent(source: Any, given: Any) -> Settings:
+def _with_initial_agent(values: dict[str, Any]) -> dict[str, Any]:
     """With `init_from`, the agent is the policy's, as if the user had named it."""
+    source, given = values.get("init_from"), values.get("agent", {}).get("name")
     if not (source and Path(source).expanduser().exists()) or not (stored := stored_agent(source)):
-        return {}
+        return values
     if given is None:
         trust.check_stored(stored["name"], trust.AGENT, source)
-    return {"agent": stored if given is None else stored | {"name": given}}
-
-
-def _check_agent_settings(chosen: Collection[str], agent: str, recipe: Recipe) -> None:
-    read = getattr(recipe.config, "shared_with_critic", ())
-    for key in sorted((STANDARD_AGENT_SETTINGS | {"head_gain"}).intersection(chosen) - {*read}):
-        raise UserError(
-            f"{key} is a setting of the built-in agent, and {agent} would ignore it. Remove it: "
-            "an agent's own settings are written agent.KEY."
-        )
+    return merged({"agent": stored}, values, {"agent": {"name": given or stored["name"]}})

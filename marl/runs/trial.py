@@ -11,6 +11,7 @@ from marl.common.spec import EnvSpec, Step, Task
 from marl.data.batch import encode_actions
 from marl.envs.base import BatchedEnv
 from marl.networks.checking import Fault
+from marl.networks.policy import Policy
 from marl.training.collect import Collector
 from marl.training.streams import Stream, episode_seeds, start_stream
 
@@ -88,7 +89,11 @@ def brief(build: Build, config: AlgorithmConfig, spec: EnvSpec, device: torch.de
     """Build an algorithm that updates twice, or once, for each call of `rollout`."""
     start_stream(0, Stream.INITIALISE)
     known = {key: value for key, value in _BRIEF.items() if key in type(config).model_fields}
-    return build(config.model_copy(update=known), Task(spec), device)
+    algorithm = build(config.model_copy(update=known), Task(spec), device)
+    hidden = [name for name in vars(algorithm) if callable(getattr(Algorithm, name, None))]
+    for name in hidden + ["policy"] * (not isinstance(algorithm.policy, Policy)):
+        raise Fault(f"replaces self.{name}, which marl.Algorithm needs. Choose another name.")
+    return algorithm
 
 
 def rollout(algorithm: Algorithm, number: int) -> dict[str, float]:

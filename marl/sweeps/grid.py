@@ -54,14 +54,15 @@ def read_sweep(
             raise UserError(f"The sweep has more than the limit of {MAX_RUNS:,} runs.")
         for position, seed in enumerate(seeds):
             for values in itertools.product(*axes.values()):
-                run = dict(zip(axes, values, strict=True)) | {"seed": seed}
+                run = _without_ablated(dict(zip(axes, values, strict=True)), axes) | {"seed": seed}
                 runs.setdefault(repr(sorted(run.items())), (position, run))
     return [run for _, run in sorted(runs.values(), key=lambda entry: entry[0])], out
 
 
 def _refuse_other_defaults(axes: Mapping[str, Any], in_file: Mapping[str, Any]) -> None:
     """A run's config.yaml sets every value, which leaves another preset nothing to choose."""
-    for key in "preset", "alg":
+    drops_agent = any(in_file.get("agent", ())) and None in axes["agent"]
+    for key in ["preset", "alg"] + ["agent"] * drops_agent:
         if axes[key] != in_file.get(key, axes[key])[:1]:
             raise UserError(
                 f"These are all the settings of one run, so a sweep cannot change their {key}. "
@@ -71,7 +72,7 @@ def _refuse_other_defaults(axes: Mapping[str, Any], in_file: Mapping[str, Any]) 
 
 def _axes(values: Mapping[str, Any]) -> dict[str, Any]:
     """Return the choices for each dotted key, with `seeds` spelt out as `seed`."""
-    flat = {"env" if key == "env.name" else key: value for key, value in flattened(values).items()}
+    flat = {_short(key): value for key, value in flattened(values).items()}
     if "seeds" in flat:
         seeds = flat.pop("seeds")
         if isinstance(seeds, str) and seeds.isdecimal() and len(seeds) < 20:
@@ -90,6 +91,24 @@ def _axes(values: Mapping[str, Any]) -> dict[str, Any]:
         if not axes[key]:
             raise UserError(f"The sweep's {key} has no values. For an empty list, write [[]].")
     return axes
+
+
+def _short(key: str) -> str:
+    """`X.name` as `X`, so that either spelling overrides the other."""
+    section = key.removesuffix(".name")
+    return section if section in ("env", "mixer") or _is_optional(section) else key
+
+
+def _is_optional(key: str) -> bool:
+    """Whether it names a plug-in that a run can do without."""
+    return key == "agent" or (key.startswith("callbacks.") and key.count(".") == 1)
+
+
+def _without_ablated(run: Settings, axes: Mapping[str, Any]) -> Settings:
+    """Where a plug-in is null, its settings are meant for the runs that have it."""
+    absent = [key for key in run if _is_optional(key) and run[key] is None and any(axes[key])]
+    prefixes = tuple(f"{key}." for key in absent)
+    return {key: value for key, value in run.items() if not key.startswith(prefixes)}
 
 
 def _is_axis(value: Any) -> bool:

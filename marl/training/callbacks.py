@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+from marl.common.errors import UserError
 from marl.common.spec import EnvSpec
 from marl.data.episodes import Episodes
 from marl.networks.policy import Policy
@@ -51,6 +52,16 @@ class RunView:
 
 class Callback:
     """Override what you need. With `state_dict` and `load_state_dict`, it is checkpointed."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        hooks = [name for name in vars(Callback) if name.startswith("on_")]
+        for name, member in vars(cls).items():
+            if name.startswith("on_") and callable(member) and name not in hooks:
+                raise UserError(
+                    f"{cls.__name__}.{name} would never be called. The hooks are "
+                    f"{', '.join(hooks)}."
+                )
 
     def on_start(self, run: RunView) -> None:
         """Training begins, or goes on in a new process."""

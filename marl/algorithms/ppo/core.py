@@ -217,13 +217,13 @@ class PPO(Algorithm):
                 "This policy clips its outputs, and PPO would pass them through tanh. "
                 "Start from a policy of mappo, ippo, maddpg, matd3 or masac."
             )
-        weights = policy.state_dict()
+        weights = policy.network.state_dict()
         if policy.network.standard:
             # A MASAC head has further rows, for its own noise, that greedy play never reads.
             weights |= {k: v[: self.spec.n_actions] for k, v in weights.items() if ".head." in k}
         elif policy.network.n_outputs != self.spec.n_actions:
             raise UserError("This policy's agent also gives its own noise. Continue it with masac.")
-        self.policy.load_state_dict(weights)
+        self.load_agents(weights)
 
     @property
     def revisions(self) -> dict[str, str]:
