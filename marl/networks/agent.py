@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from marl.common.errors import UserError
 from marl.common.spec import EnvSpec
 from marl.data.batch import Batch
 from marl.networks.agents import build_agent, find_agent
@@ -58,6 +59,8 @@ class AgentNetwork(nn.Module):
         scaled = config.standardise and not spec.image
         self.scaling = Standardiser("obs", spec.obs_dim, spec.entities) if scaled else None
         self.register_buffer("anchor", torch.zeros(0), persistent=False)
+        if config.agent is not None and self.n_outputs != spec.n_actions:
+            self._check_width()  # the agent's own check asks only for A
 
     @property
     def standard(self) -> StandardAgent | None:
@@ -121,6 +124,16 @@ class AgentNetwork(nn.Module):
             return self._packed(standard, batch, skip_dead).places
         places = standard.action_places(self._sequences(batch).parts[0])
         return None if places is None else batch.pack(places)
+
+    def _check_width(self) -> None:
+        with torch.no_grad(), torch.random.fork_rng(devices=[]), self.playing():
+            obs, previous, memory = self.blank(1)
+            width = self.step(obs, previous, memory)[0].shape[-1]
+        if width != self.n_outputs:
+            raise UserError(
+                f"{type(self.agent).__name__} gives {width} outputs, and this algorithm asks for "
+                f"{self.n_outputs}. Size its last layer by n_outputs."
+            )
 
     def _unrolled(self, batch: Batch, skip_dead: bool) -> tuple[Tensor, Callable[[], Tensor]]:
         if (known := batch.cache.get(_UNROLLS)) is None:

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from marl.algorithms import find_recipe
 from marl.algorithms.base import Algorithm, AlgorithmConfig, is_built_in
 from marl.algorithms.recipe import Recipe
 from marl.common.errors import UserError
@@ -24,6 +23,7 @@ from marl.networks.mixers import check as mixers
 from marl.rl.optimiser import Optimiser
 from marl.runs import sections, trial
 from marl.runs.held_out import check_held_out
+from marl.runs.method import load_method
 from marl.runs.naming import field_defaults
 from marl.runs.plan import Plan
 from marl.runs.request import Request, plain
@@ -54,9 +54,8 @@ def check_algorithm(
     if not (isinstance(algorithm, type) and issubclass(algorithm, Algorithm)):
         raise UserError(f"An algorithm must extend marl.Algorithm, and {algorithm!r} does not.")
     values = nested(sections.names_spelt_out(settings or {}))
-    sections.take_plugins(values)
+    recipe = load_method(name_of_class(algorithm), algorithm, values)[0]
     del values["callbacks"]
-    recipe = find_recipe(name_of_class(algorithm), values.get("mixer", {}).get("name"))
     config = validate(recipe.config, values)
     entities = TargetLayout(2, 4, 3, first_action=3, teammate_width=3).groups(3, obs_dim=22)
     made_up = EnvSpec(3, 13, 22, horizon=trial.STEPS, has_agent_rewards=True, entities=entities)

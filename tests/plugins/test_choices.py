@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -56,6 +57,7 @@ def test_a_method_brings_its_own_agent_which_its_policy_finds_again(capsys):
 
     agent = planned("py:roles.py:Roles").config.agent
     assert agent == {"name": "py:roles.py:LSTMAgent", "width": 64}
+    marl.check_algorithm(source("py:roles.py:Roles"), {"agent.width": 4})
     assert record(run)["revisions"]["agent_code"]
     assert plan_run({}, "run/config.yaml", "run").config.agent == agent | {"width": 4}
     assert command("evaluate run --episodes 1", capsys)[0] == 0
@@ -171,6 +173,17 @@ def test_further_agents_give_as_many_outputs_as_were_asked_for(width):
             return batch.reward
 
     assert trial.rollout(built(planned(Mine, "battle:3m")), 0)["width"] == width
+
+
+def test_an_agent_that_ignores_n_outputs_is_told_so():
+    class Fixed(source(LSTM)):
+        def __init__(self, spec, n_outputs):
+            super().__init__(SimpleNamespace(width=4), spec, spec.n_actions)
+
+    with pytest.raises(
+        marl.UserError, match=r"Fixed gives 2 outputs.*asks for 4"
+    ):
+        built(planned("vdn", agent=Fixed)).build_agents(4)
 
 
 def test_a_runs_config_takes_another_agent_with_its_memory_and_cannot_drop_one():
