@@ -17,8 +17,9 @@ def transferred(network: AgentNetwork, spec: EnvSpec) -> AgentNetwork:
     with torch.random.fork_rng(devices=[]):
         rebuilt = AgentNetwork(network.config, spec, n_outputs, type(network.agent))
     weights, wanted = network.state_dict(), rebuilt.state_dict()
-    for name in weights.keys() & {"scaling.mean", "scaling.deviation"}:
-        weights[name] = _regrouped(weights[name], old, spec)
+    for name, figures in weights.items():
+        if name.startswith("scaling.") and figures.ndim:
+            weights[name] = _regrouped(figures, old, spec)
     for name in {**weights, **wanted}:
         has, needs = (
             tuple(each[name].shape) if name in each else None for each in (weights, wanted)

@@ -180,9 +180,7 @@ def test_an_agent_that_ignores_n_outputs_is_told_so():
         def __init__(self, spec, n_outputs):
             super().__init__(SimpleNamespace(width=4), spec, spec.n_actions)
 
-    with pytest.raises(
-        marl.UserError, match=r"Fixed gives 2 outputs.*asks for 4"
-    ):
+    with pytest.raises(marl.UserError, match=r"Fixed gives 2 outputs.*asks for 4"):
         built(planned("vdn", agent=Fixed)).build_agents(4)
 
 

@@ -186,7 +186,8 @@ def test_torchs_optimisers_and_a_saved_counter_resume_exactly():
 
 
 @pytest.mark.parametrize("family", [marl.QLearner, marl.PPO, marl.MADDPG])
-def test_each_family_trains_an_extra_network_and_its_agents_with_an_extra_loss(family):
+def test_each_family_trains_an_extra_network_and_its_agents_with_an_extra_loss(family, monkeypatch):
+    monkeypatch.setattr("marl.networks.sequences.MAX_PARTS", 1)  # so that an unroll is one call
     unrolls = []
 
     class Counted(Plain):
