@@ -31,6 +31,8 @@ from marl.rl.optimiser import Optimiser
 
 
 class AlgorithmConfig(NetworkConfig):
+    """The settings that every algorithm has."""
+
     gamma: float = Field(0.99, ge=0, le=1, description="Discount.")
     lr: float = Field(5e-4, gt=0, description="Learning rate.")
     lr_final_share: float = Field(

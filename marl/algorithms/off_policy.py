@@ -23,6 +23,8 @@ from marl.rl.returns import discounted_returns
 
 
 class OffPolicyConfig(AlgorithmConfig):
+    """The settings of replay and of the schedule of updates."""
+
     batch_size: int = Field(32, gt=0, le=2**20, description="Episodes, or windows, per update.")
     window: int | None = Field(
         None, gt=0, description="Replay runs of this many steps, not episodes. Feed-forward only."

@@ -76,7 +76,7 @@ def _own_agent(algorithm: Any, given: Any) -> type | str | None:
         return None
     if not (isinstance(agent, type) and issubclass(agent, Agent)):
         raise UserError(f"{algorithm.__name__}.agent_class must be a subclass of marl.Agent.")
-    home, name = sys.modules.get(algorithm.__module__), Name.of(given)
-    if name.is_code and getattr(home, agent.__name__, None) is agent:
-        return f"py:{name.source}:{agent.__name__}"
+    home, name, member = sys.modules.get(algorithm.__module__), Name.of(given), agent.__name__
+    if name.is_code and getattr(home, member, None) is agent:
+        return f"py:{name.source}:{member}"
     return agent

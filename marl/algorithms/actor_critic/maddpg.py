@@ -84,6 +84,8 @@ class Deterministic(ActorCritic):
 
 
 class MADDPGConfig(DeterministicConfig):
+    """The settings of `MADDPG`."""
+
     output_penalty: float = Field(
         1e-3, ge=0, description="Weight of the actors' mean squared output, against saturation."
     )

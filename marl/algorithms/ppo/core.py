@@ -32,6 +32,8 @@ COLUMNS = {"value": "value_loss", "policy": "policy_loss"}
 
 
 class PPOConfig(AlgorithmConfig):
+    """The settings of `PPO`."""
+
     shared_with_critic: ClassVar[tuple[str, ...]] = ("layer_norm", "sharing")
     """The built-in agent's settings that still mean something beside another agent."""
     epochs: int = Field(15, gt=0, le=1000, description="Passes over each rollout.")

@@ -30,6 +30,8 @@ MixerClass = Callable[[Any, EnvSpec], nn.Module]
 
 
 class QConfig(OffPolicyConfig):
+    """The settings of `QLearner`."""
+
     optimiser: Literal["adam", "rmsprop"] = Field("adam", description="The optimiser.")
     optimiser_eps: float = Field(1e-8, gt=0, description="Added to the optimiser's denominator.")
     loss_scale: float = Field(1.0, gt=0, description="Multiplies the loss, before clipping.")
