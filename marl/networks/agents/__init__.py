@@ -9,7 +9,10 @@ from marl.common.spec import EnvSpec
 from marl.common.user_code.classes import load_subclass, plugin_arguments
 from marl.networks.agents.base import Agent
 
-AGENTS: dict[str, str] = {}
+AGENTS = {
+    "hpn": "marl.networks.agents.hpn:HPN",
+    "attention": "marl.networks.agents.attention:Attention",
+}
 """The shipped alternatives to the built-in agent, as MODULE:CLASS."""
 
 
