@@ -35,7 +35,7 @@ METHODS = {
     "lstm with qmix": ("qmix", {"agent": LSTM, "agent.width": 8}),
     "lstm with qtran": ("qtran_alt", {"agent": LSTM, "agent.width": 8}),
     "lstm with maddpg": ("maddpg", {"agent": LSTM, "agent.width": 8}),
-    "sets with mappo": ("mappo", {"agent": SETS, "standardise": True}),
+    "hpn with mappo": ("mappo", {"agent": "hpn", "agent.hidden": 8, "standardise": True}),
     "rnd on vdn": (RND, {"mixer": "vdn", "curiosity": 0.5}),
     "rnd with sets": (RND, {"agent": SETS, "mixer.embed": 4}),
     "coma": (COMA, {}),
