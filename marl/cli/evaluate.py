@@ -73,8 +73,8 @@ def _parse_rows(assignments: list[str]) -> tuple[dict[str, Any], list[dict[str, 
     # The commas in env.team join the names of one team.
     listed = [a for a in assignments if "," in a and split_assignment(a)[0] != "env.team"]
     axes = parse_axes(listed)
-    if math.prod(map(len, axes.values())) > MAX_ROWS:
-        raise UserError(f"These options make more than the limit of {MAX_ROWS:,} rows.")
+    if not 0 < (count := math.prod(map(len, axes.values()))) <= MAX_ROWS:
+        raise UserError(f"These options make {count:,} rows, and there may be 1 to {MAX_ROWS:,}.")
     rows = [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
     return parse_env_options([each for each in assignments if each not in listed]), rows
 

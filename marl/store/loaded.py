@@ -96,7 +96,8 @@ class LoadedPolicy(Policy):
         """
         if own_terms is None:
             own_terms = isinstance(obs, Mapping) or infos is not None or agents is not None
-            own_terms = own_terms or (self.layout is not None and self.layout.recognises(obs))
+            if self.layout and not own_terms:
+                own_terms = self.layout.recognises(obs, has_masks=avail is not None)
         if not own_terms:
             try:
                 obs = np.asarray(obs, np.float32)

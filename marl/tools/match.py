@@ -49,7 +49,7 @@ class Player:
     @classmethod
     def of(cls, given: Playable) -> "Player":
         if isinstance(given, Policy):
-            policy = as_loaded(given if given.device.type == "cpu" else deepcopy(given).cpu())
+            policy = as_loaded(deepcopy(given).cpu())  # playing freezes it, and it may be learning
             return cls(str(policy.file or "policy"), policy=policy, origin=policy.origin)
         if callable(given) or (isinstance(given, str) and given.startswith("py:")):
             name = name_of(given)

@@ -123,6 +123,8 @@ def test_smacs_getters_and_a_team_among_opponents(tmp_path):
 
     policy = marl.load_policy(saved(tmp_path, Walk, {"team": "right"}))
     assert list(policy.act(Walk().reset(seed=0)[0])[0]) == ["right_1"]
+    policy = marl.load_policy(saved(tmp_path, "vmas:balance", {"time_limit": 1, "team": "agent_1"}))
+    assert list(policy.act([torch.zeros(1, policy.spec.obs_dim)] * 3)[0]) == ["agent_1"]
 
 
 def test_a_released_policy_takes_the_tasks_terms_only_from_the_task():

@@ -104,6 +104,12 @@ def test_a_rule_plays_the_task_of_the_policy_beside_it(run, capsys):
     assert f"{result['difference']['mean_return']:+.3f} [" in text and "env.hours=3" in text
 
 
+def test_evaluating_a_policy_leaves_it_able_to_learn(run):
+    policy = marl.load_policy(run).requires_grad_(True)
+    marl.evaluate(policy, episodes=1)
+    assert all(weight.requires_grad for weight in policy.parameters())
+
+
 def test_a_list_of_options_gives_a_row_each(run, capsys):
     line = f"evaluate {RULE} --env {GRID} --set env.hours=2,5 --set env.solar_kw=0 --episodes 2"
     rows = json.loads(command(f"{line} --json", capsys)[1])["rows"]

@@ -93,21 +93,23 @@ class Layout:
         except Fault as fault:
             raise Fault(str(fault), self.agents[i]) from None
 
-    def recognises(self, observations: Any) -> bool:
+    def recognises(self, observations: Any, has_masks: bool) -> bool:
         """Whether a sequence or an array is in the task's own terms, and not obs [..., N, O]."""
-        form, team = self.interface["form"], (len(self.agents), self.obs_dim)
-        is_keyed = isinstance(self.interface["agents"][0]["key"], str) and form == "dict"
+        interface, is_list = self.interface, isinstance(observations, list | tuple)
+        is_team = interface["form"] != "single"
+        is_keyed = interface["form"] == "dict" and isinstance(interface["agents"][0]["key"], str)
         try:
             shape = np.shape(observations)
         except ValueError:  # its entries differ in shape
             return True
-        if shape[-2:] != team or is_keyed:
-            return shape[-2:] != team and not (is_keyed and isinstance(observations, np.ndarray))
-        own = getattr(self.encoders[0], "shape", None)
-        if isinstance(observations, list | tuple) and form != "single":
-            return len(shape) == 2 or (shape[1:] == own and shape[0] == len(self.agents))
-        is_returned = self.interface["stacked"] and shape[form != "single" :] == own
-        if is_returned and not self._is_transparent():
+        if shape[-2:] != (len(self.agents), self.obs_dim):
+            return is_list or not is_keyed
+        count = [len(self.agents) + len(interface["others"])] * is_team
+        is_as_returned = shape == (*count, *getattr(self.encoders[0], "shape", [-1]))
+        if is_list and is_team:
+            return not is_keyed if len(shape) == 2 else is_as_returned
+        is_alike = self._is_transparent() and (has_masks or interface["masks"] == "never")
+        if interface["stacked"] and is_as_returned and not is_alike:
             raise UserError(
                 "This task's observations look just like the network's arrays, but its actions do "
                 "not. Add own_terms=True for actions that its step takes, or own_terms=False for "
@@ -124,7 +126,7 @@ class Layout:
             return "starts" in action and not (action["one_hot"] or any(action["starts"]))
 
         first, *others = (agent["action"] for agent in self.interface["agents"])
-        is_alike = all(other == first for other in others) and self.interface["masks"] == "never"
+        is_alike = all(other == first for other in others)
         return is_alike and is_plain(first) and self.interface["form"] != "single"
 
     def encode(
