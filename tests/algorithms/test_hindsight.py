@@ -73,9 +73,9 @@ class Reach(gymnasium.Env):
 
 
 def test_hindsight_works_with_continuous_actions(tmp_path):
+    request = {"steps": 6000, "settings": {"env.ends_on_success": True}, "quiet": True}
     plain, hindsight = (
-        marl.train(Reach, "maddpg", her=her, steps=6000, out=tmp_path / str(her), quiet=True)
-        for her in (0, 4)
+        marl.train(Reach, "maddpg", her=her, out=tmp_path / str(her), **request) for her in (0, 4)
     )
     assert plain.win_rate < 0.2 < 0.8 < hindsight.win_rate
 

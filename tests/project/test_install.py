@@ -9,6 +9,10 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
+def files(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
 def test_a_wheel_trains_outside_the_checkout_without_writing_to_its_install_folder(tmp_path):
     source, site, work = tmp_path / "source", tmp_path / "site", tmp_path / "my work"
     shutil.copytree(ROOT / "marl", source / "marl", ignore=shutil.ignore_patterns("__pycache__"))
@@ -21,6 +25,7 @@ def test_a_wheel_trains_outside_the_checkout_without_writing_to_its_install_fold
         wheel.extractall(site)
     installed = sorted(site.rglob("*"))
     assert sorted(path.name.split("-")[0] for path in site.iterdir()) == ["coop_marl", "marl"]
+    assert files(site / "marl") == files(source / "marl"), "the maps and units are in the wheel"
 
     work.mkdir()
     cache = tmp_path / "cache"
@@ -30,12 +35,13 @@ def test_a_wheel_trains_outside_the_checkout_without_writing_to_its_install_fold
         "NUMBA_CACHE_DIR": str(cache),
     }
     script = "import marl; print(marl.__file__); from marl.cli.main import main; main()"
-    command = [sys.executable, "-c", script, "train", "--env=battle:3m", "--alg=qmix", "--steps=1"]
+    train = ["train", "--env=game:two_step", "--alg=qmix", "--steps=1"]  # little to compile
+    command = [sys.executable, "-c", script, *train]
     done = subprocess.run(command, cwd=work, env=environment, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith(str(site))
-    record = json.loads((work / "results/battle-3m/qmix/seed-0/run.json").read_text())
+    record = json.loads((work / "results/game-two_step/qmix/seed-0/run.json").read_text())
     assert record["status"] == "finished"
     assert sorted(site.rglob("*")) == installed
     assert list(cache.rglob("*.nbi")), "compiled code is kept for the next run"

@@ -163,11 +163,14 @@ def test_a_damaged_checkpoint_is_named_and_nothing_is_overwritten(tmp_path, vict
 
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
     small_run(tmp_path / "whole", steps=600)
-    loss = QLearner.loss
+    losses = QLearner.losses
+
+    def spoiled(learner, batch):
+        factor = np.nan if learner.tally.updates > 5 else 1
+        return {name: factor * loss for name, loss in losses(learner, batch).items()}
+
     with monkeypatch.context() as patch:
-        patch.setattr(
-            QLearner, "loss", lambda s, b: loss(s, b) * (np.nan if s.tally.updates > 5 else 1)
-        )
+        patch.setattr(QLearner, "losses", spoiled)
         with pytest.raises(marl.RunError, match=r"(?s)loss became NaN.*from step [1-9].* is kept"):
             small_run(tmp_path / "run", steps=600, settings={"checkpoint_seconds": 0})
     assert status(tmp_path / "run") == "failed"
