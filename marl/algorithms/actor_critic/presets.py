@@ -12,7 +12,8 @@ from marl.common.spec import EnvSpec
 # A trained team would be forgotten under random play, or under critics that know nothing yet.
 FINE_TUNING = {"epsilon_start": 0.05, "critic_head_start": 500}
 _OF_SOME_METHODS = frozenset(
-    {"alpha", "noise", "noise_theta", "noise_end", "epsilon_start", "epsilon_end", "epsilon_anneal"}
+    {"alpha", "noise", "noise_theta", "noise_start", "noise_end"}
+    | {"epsilon_start", "epsilon_end", "epsilon_anneal"}
 )
 
 
@@ -106,7 +107,7 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
 def general(spec: EnvSpec) -> dict[str, Any]:
     """For outside environments, whose steps cost more and whose numbers may have any scale."""
     settings = _common(spec)
-    return settings | {
+    settings |= {
         # An unknown task may repay an episode's first action only at its end.
         "gamma": max(0.98, settings["gamma"]),
         "steps": 200_000,
@@ -120,6 +121,20 @@ def general(spec: EnvSpec) -> dict[str, Any]:
         "updates_per_step": 0.1,
         "epsilon_end": 0.0 if spec.actions.kind == "continuous" else 0.05,
         "epsilon_anneal": 5000,
+    }
+    if spec.actions.kind != "continuous" or spec.goal_dim:
+        return settings
+    # Actors follow the critic's slope, which is faint where one action costs little beside the
+    # whole return. Wide noise shows the slope, one-step targets keep that noise out of the values,
+    # and slow actors do not reach their bounds before the critic has found it.
+    return settings | {
+        "gamma": 0.99,
+        "reward_scale": 30.0,
+        "noise_start": 0.5,
+        "noise_end": 0.3,
+        "n_step": 1,
+        "lr": 5e-4,
+        "critic_layer_norm": True,
     }
 
 
