@@ -68,11 +68,17 @@ class Policy(nn.Module):
 
     def forward(self, obs: Tensor, avail: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """`act` on tensors. An episode starts from a memory of zeros, [B, N, memory_dim]."""
-        split = self.network.memory_dim
         # The dead see zeros, and are left one option in each choice.
         alive, kind = obs.abs().sum(dim=-1) > 0, self.spec.actions
         if not kind.n_continuous:
             alive = alive | (avail.sum(dim=-1) > len(kind.choices))
+        return self.advance(obs, avail, memory, alive)
+
+    def advance(
+        self, obs: Tensor, avail: Tensor, memory: Tensor, alive: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`forward` where it is known who is in play, [B, N]."""
+        split = self.network.memory_dim
         with self.network.playing():
             outputs, state = self.network.step(obs, memory[..., split:], memory[..., :split], alive)
         actions = self.greedy(outputs, avail)

@@ -15,7 +15,7 @@ from marl.common.settings import merged, nested
 from marl.common.spec import EnvSpec
 from marl.common.user_code import trust
 from marl.common.user_code.names import same_name
-from marl.data.batch import encode_actions, to_tensor
+from marl.data.batch import to_tensor
 from marl.envs import EnvName, make_env
 from marl.envs.base import BatchedEnv
 from marl.envs.outside.interface import reordered
@@ -115,20 +115,15 @@ class LoadedPolicy(Policy):
     def _act_once(
         self, obs: np.ndarray, avail: np.ndarray, alive: np.ndarray, memory: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`forward` for one team, which here need not infer who is in play."""
-        shape, split = (self.spec.n_agents, self.memory_dim), self.network.memory_dim
+        """`advance` on one team's arrays."""
+        shape = (self.spec.n_agents, self.memory_dim)
         past = np.array(np.zeros(shape) if memory is None else memory, np.float32)
         if past.shape != shape:
             raise UserError(f"memory has shape {past.shape}, but the policy takes {shape}.")
         seen, mask, plays, state = (
             to_tensor(each[None], self.device) for each in (obs, avail, alive, past)
         )
-        with self.network.playing():
-            outputs, state = self.network.step(
-                seen.float(), state[..., split:], state[..., :split], plays
-            )
-        actions = self.greedy(outputs, mask)
-        after = torch.cat([state, encode_actions(actions, self.spec.actions)], dim=-1)
+        actions, after = self.advance(seen.float(), mask, state, plays)
         return actions[0].cpu().numpy(), after[0].cpu().numpy()
 
     def _remedy(self) -> str:
