@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet -c constraints.txt
+PIP := $(BIN)/pip install --quiet --no-compile -c constraints.txt
+# Only the modules that are imported get compiled, and the tests' many processes share that work.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest lint bench bench-gpu
+.PHONY: demo test pytest test-oldest lint bench bench-gpu
 
 demo: .venv/core.stamp
 	$(BIN)/marl train --env battle:3m --alg qmix --stop-at-win-rate 0.95 --out results/demo
 	$(BIN)/marl evaluate results/demo --episodes 200
 	@echo "The curves are in results/demo: curves.png and the .npy files."
 
-test: lint
+test: .venv/dev.stamp
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # Each lower bound in setup.cfg, exactly. It downloads a second torch, so CI leaves it out.
