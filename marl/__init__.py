@@ -35,6 +35,8 @@ _HOMES = {
     "PPOConfig": "marl.algorithms.ppo.core",
     "MADDPG": "marl.algorithms.actor_critic.maddpg",
     "MADDPGConfig": "marl.algorithms.actor_critic.maddpg",
+    "Task": "marl.common.spec",
+    "Episodes": "marl.data.episodes",
     "Batch": "marl.data.batch",
     "check_algorithm": "marl.runs.checks",
     "Callback": "marl.training.callbacks",

@@ -1,4 +1,4 @@
-"""Algorithms by name. Each entry is the module that holds a `Recipe` or class of that name."""
+"""Algorithms by name. An entry is "MODULE:CLASS", or a module with a `Recipe` of that name."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -57,7 +57,8 @@ def find_recipe(name: str, mixer: str | None = None) -> "Recipe":
     if name.startswith("py:"):
         found = load_class(name)
     else:
-        found = getattr(import_module(ALGORITHMS[name]), name)
+        module, _, member = ALGORITHMS[name].partition(":")
+        found = getattr(import_module(module), member or name)
         if not isinstance(found, type):
             return found
     return import_module("marl.algorithms.plugin").recipe(found, mixer)

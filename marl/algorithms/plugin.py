@@ -1,4 +1,4 @@
-"""A user's class as `--alg`: an algorithm, or a mixer for the Q-learner."""
+"""A class as `--alg`, ours or a user's: an algorithm, or a mixer for the Q-learner."""
 
 import inspect
 from collections.abc import Mapping
@@ -72,7 +72,7 @@ def recipe(found: Any, mixer: str | None = None) -> Recipe:
         name: partial(_unless_own, inherited, declared, [x.get(name, {}) for x in layers])
         for name, inherited in made.per_benchmark.items()
     }
-    additions = frozenset(names.keys() - made.presets.keys())
+    additions = frozenset(names.keys() - made.presets.keys() - {"paper"})
     return replace(made, presets=rules, additions=additions, per_benchmark=changes)
 
 

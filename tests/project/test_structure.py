@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -64,6 +65,32 @@ def test_no_modules_import_each_other_in_a_circle():
     }
     order = list(TopologicalSorter(graph).static_order())  # raises, and names the circle
     assert order.index("marl.common.spec") < order.index("marl.training.runner")
+
+
+def private_names(file):
+    """What a file takes from the package beyond its public names and `baselines/`."""
+    public = {"marl", "marl.rl", *(f"marl.{name}" for name in marl.__all__)}
+    public |= {f"marl.rl.{name}" for name in marl.rl.__all__}
+    nodes = list(ast.walk(ast.parse(file.read_text())))
+    members = [node for node in nodes if isinstance(node, ast.Attribute)]
+    used = {*imports(file)}
+    for node in members:
+        if home := {"marl": "marl", "rl": "marl.rl"}.get(getattr(node.value, "id", None)):
+            used.add(f"{home}.{node.attr}")
+    used = {name for name in used - public if name.startswith("marl.")}
+    own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    own |= {node.attr for node in members if isinstance(node.ctx, ast.Store)}
+    hidden = {node.attr for node in members if re.match("_[^_]", node.attr)} - own
+    return hidden | {name for name in used if not name.startswith("marl.algorithms.baselines.")}
+
+
+def test_baselines_use_public_names_alone(tmp_path):
+    (prying := tmp_path / "prying.py").write_text(
+        "from marl.rl.choices import one_hot\nmarl.Batch, marl.runs, rl.gae, self._share()"
+    )
+    assert private_names(prying) == {"marl.rl.choices.one_hot", "marl.runs", "_share"}
+    for file in (PACKAGE / "algorithms" / "baselines").rglob("*.py"):
+        assert not private_names(file), f"{file.name} needs a public seam"
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
