@@ -38,6 +38,7 @@ EXEMPT = {
     "pip install": "needs a package index",
     "source .venv/bin/activate": "changes only the reader's shell",
     "python docs/generate_settings.py": "rewrites a page, whose text test_docs.py checks",
+    "python docs/generate.py": "rewrites pages, whose text test_results.py checks",
 }
 NEEDS = {r"(?:^marl check|--env) smac(?:v2)?:": "StarCraft II", r"--ray ": "a Ray cluster"}
 NEEDS |= {r"--device cuda": "a GPU"}

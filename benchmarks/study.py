@@ -1,0 +1,95 @@
+"""A study: the runs behind a table of the manual, and what they gave.
+
+`benchmarks/studies/NAME.yaml` declares it:
+
+    seeds: [1, 2, 3]            # any key of a case may stand here, as its default
+    cases:
+      - env: [battle:3m, battle:2s3z]    # a list in `env` or `alg` gives a case for each
+        alg: qmix                        # or `play: random`, `heuristic` or `zero`, untrained
+        settings: {steps: 200000}        # as `--set`; `preset` too
+        task: 3m                         # what tables call `env`, if not that
+        method: QMIX, no memory          # the same for `alg`
+        episodes: 500                    # fresh ones, for the final and the best policy
+        cpu_seconds: 600                 # the run ends here at the latest
+        target: {win_rate: 0.9}          # or `return`, for the column `steps_to_target`
+        means: [value_estimate]          # columns of metrics.csv, averaged over the last fifth
+        notes: {Published: 90%}          # further columns, as text
+        table: maps                      # docs name it as NAME.maps
+    columns: [final, best, steps, cpu_seconds]    # or {maps: [...]} for each table
+
+`benchmarks/results/NAME.json` holds a row for each case and seed that has been run.
+"""
+
+import json
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from marl.common.files import read_yaml, write_atomic
+
+STUDIES = Path(__file__).with_name("studies")
+RESULTS = Path(__file__).with_name("results")
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    env: str
+    alg: str | None = None
+    play: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    seeds: list[int] = field(default_factory=lambda: [1, 2, 3])
+    task: str | None = None
+    method: str | None = None
+    episodes: int = 500
+    cpu_seconds: float | None = None
+    target: dict[str, float] = field(default_factory=dict)
+    means: list[str] = field(default_factory=list)
+    notes: dict[str, Any] = field(default_factory=dict)
+    table: str = ""
+
+    @property
+    def key(self) -> Row:
+        """What a row must share with the case to be one of its results."""
+        return {"env": self.env, "alg": self.alg or self.play, "settings": self.settings}
+
+    @property
+    def wanted_seeds(self) -> list[int]:
+        return self.seeds[:1] if self.play else self.seeds
+
+
+class Study:
+    def __init__(self, name: str) -> None:
+        self.name, self.file = name, RESULTS / f"{name}.json"
+        defaults = dict(read_yaml(STUDIES / f"{name}.yaml"))
+        self.columns = defaults.pop("columns", ["final", "steps", "cpu_seconds"])
+        self.cases = []
+        for given in defaults.pop("cases"):
+            settings = defaults.get("settings", {}) | given.get("settings", {})
+            case = defaults | given | {"settings": settings}
+            for env, alg in product(_listed(case["env"]), _listed(case.get("alg"))):
+                self.cases.append(Case(**case | {"env": env, "alg": alg}))
+
+    def rows(self, case: Case | None = None) -> list[Row]:
+        rows = json.loads(self.file.read_text()) if self.file.exists() else []
+        found = [row for row in rows if case is None or case.key.items() <= row.items()]
+        return sorted(found, key=lambda row: row["seed"]) if case else found
+
+    def record(self, row: Row) -> None:
+        """Add `row` in place of that of its case and seed, and drop those of no case."""
+        with FileLock(RESULTS / ".lock"):
+            rows = {
+                (index, each["seed"]): each
+                for each in [*self.rows(), row]
+                for index, case in enumerate(self.cases)
+                if case.key.items() <= each.items()
+            }
+            lines = dict.fromkeys(json.dumps(rows[place]) for place in sorted(rows))
+            write_atomic(self.file, ("[\n" + ",\n".join(lines) + "\n]\n").encode())
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

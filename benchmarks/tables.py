@@ -1,0 +1,63 @@
+"""A study's results as a Markdown table. A cell gives the median, and then every seed."""
+
+import math
+import statistics
+from collections.abc import Callable
+
+from benchmarks.study import Case, Row, Study
+
+TITLES = {
+    "final": "Final policy",
+    "best": "Best policy",
+    "steps": "Steps",
+    "cpu_seconds": "CPU seconds",
+    "steps_to_target": "Steps to target",
+}
+
+
+def table(name: str) -> str:
+    """The table that the manual calls STUDY or STUDY.TABLE."""
+    name, _, part = name.partition(".")
+    study = Study(name)
+    cases = [case for case in study.cases if case.table == part]
+    columns = study.columns[part] if isinstance(study.columns, dict) else study.columns
+    notes = list(dict.fromkeys(title for case in cases for title in case.notes))
+    header = ["Task", "Method", *(TITLES.get(key, f"`{key}`") for key in columns), *notes]
+    lines = [header, ["---"] * len(header)]
+    for case in cases:
+        rows = study.rows(case)
+        cells = [_cell(case, rows, key) for key in columns]
+        cells[0] = cells[0] if rows else "not run"
+        texts = [str(case.notes.get(title, "")) for title in notes]
+        lines.append([case.task or f"`{case.env}`", _method(case), *cells, *texts])
+    return "".join("| " + " | ".join(line) + " |\n" for line in lines)
+
+
+def _method(case: Case) -> str:
+    """A result is never shown without the preset and the agent that were asked for."""
+    chosen = [f"`{case.settings[key]}`" for key in ("preset", "agent") if key in case.settings]
+    return case.method or ", ".join([f"`{case.alg}`" if case.alg else str(case.play), *chosen])
+
+
+def _cell(case: Case, rows: list[Row], key: str) -> str:
+    values = [row[key] for row in rows if key in row]
+    if not values:
+        return ""
+    form: Callable[[float], str] = _steps if key.startswith("steps") else _number
+    if key in ("final", "best"):
+        by_wins = values[0]["win_rate"] is not None and "return" not in case.target
+        values = [value["win_rate" if by_wins else "return"] for value in values]
+        form = "{:.0%}".format if by_wins else _number
+    values = [math.inf if value is None else value for value in values]
+    each = f" ({', '.join(map(form, values))})" if len(values) > 1 else ""
+    return form(statistics.median(values)) + each
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _steps(value: float) -> str:
+    if math.isinf(value):
+        return "never"
+    return f"{value / 1e6:.1f}M" if value >= 999_500 else f"{value / 1e3:.3g}k"

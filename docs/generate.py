@@ -1,0 +1,25 @@
+"""Rewrite what the manual takes from the code and from benchmarks: python docs/generate.py
+
+A page asks for a table of results with `<!-- results: STUDY -->` or `STUDY.TABLE`, on a line of
+its own. The table follows after an empty line.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+sys.path.insert(0, str(ROOT))  # run as a script, from any folder
+
+from benchmarks.tables import table  # noqa: E402
+
+MARKED = re.compile(r"^(<!-- results: (\S+) -->\n)(?:\n?(?:\|.*\n)+)?", re.MULTILINE)
+
+
+def with_results(page: str) -> str:
+    return MARKED.sub(lambda match: f"{match[1]}\n{table(match[2])}", page)
+
+
+if __name__ == "__main__":
+    for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+        path.write_text(with_results(path.read_text(encoding="utf-8")), encoding="utf-8")
