@@ -14,7 +14,7 @@ from marl.common.errors import UserError
 from marl.envs import EnvName
 from marl.store.folder import RunFolder
 from marl.store.loaded import Origin
-from marl.tools.match import Playable, Player, Venue, open_match
+from marl.tools.match import Match, Playable, Player, Venue, open_match
 from marl.training.collect import Collector
 from marl.training.history import figures, reported
 
@@ -108,17 +108,21 @@ def _play(
     player: Player, venue: Venue, episodes: int, seed: int, agent: str | type | None
 ) -> Evaluation:
     with open_match(player, venue, episodes, seed, agent) as match:
-        collector, spec = Collector(match.env), match.env.spec
-        returns: list[float] = []
-        wins: list[bool] = []
-        totals: dict[str, np.ndarray] = {}  # a sum and a count
-        for start in range(0, len(match.seeds), 1024):  # in parts, so that memory stays flat
-            played = collector.play(match.actor, match.seeds[start : start + 1024], frames=False)
-            returns += played.scores(spec).tolist()
-            wins += [] if played.won is None else played.won.tolist()
-            for name, values in figures(played, spec).items():
-                known = reported(values)
-                totals[name] = totals.get(name, 0.0) + np.array([known.sum(), len(known)])
+        return play_match(player, venue, match)
+
+
+def play_match(player: Player, venue: Venue, match: Match) -> Evaluation:
+    collector, spec = Collector(match.env), match.env.spec
+    returns: list[float] = []
+    wins: list[bool] = []
+    totals: dict[str, np.ndarray] = {}  # a sum and a count
+    for start in range(0, len(match.seeds), 1024):  # in parts, so that memory stays flat
+        played = collector.play(match.actor, match.seeds[start : start + 1024], frames=False)
+        returns += played.scores(spec).tolist()
+        wins += [] if played.won is None else played.won.tolist()
+        for name, values in figures(played, spec).items():
+            known = reported(values)
+            totals[name] = totals.get(name, 0.0) + np.array([known.sum(), len(known)])
     means = {name: float(total / count) for name, (total, count) in totals.items() if count}
     trained_with = player.origin.changed if player.origin else None
     return Evaluation(
