@@ -3,7 +3,7 @@
 python benchmarks/reference.py [--replace-with FOLDER]
 
 FOLDER is the output of `marl sweep configs/reference.yaml`. Its configs and curves then replace
-those in results/reference.
+those in marl/reference.
 """
 
 import argparse
@@ -21,8 +21,8 @@ import marl
 from benchmarks.common import print_table, with_median
 
 ROOT = Path(__file__).parents[1]
-REFERENCE = ROOT / "results" / "reference"
-KEPT = ("config.yaml", "run.json", "metrics.csv", "*.npy")
+REFERENCE = ROOT / "marl" / "reference"
+KEPT = ("config.yaml", "run.json", "fresh.json", "metrics.csv", "*.npy")
 # Each figure's folders, and its options. Unsmoothed, eight methods on one map cannot be told apart.
 FIGURES = {
     "battles": (["battle-*"], {"smooth": 5}),

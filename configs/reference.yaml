@@ -1,6 +1,6 @@
 # marl sweep configs/reference.yaml
 #
-# The runs kept in results/reference; see docs/reference.md. Every algorithm has its default
+# The runs kept in marl/reference; see docs/reference.md. Every algorithm has its default
 # preset, and no preset was tuned on these seeds.
 seed: [10, 11, 12]
 out: results/reference-again

@@ -10,7 +10,7 @@ from marl.store.folder import RunFolder
 from marl.sweeps.grid import read_sweep
 from tests.project.manual import ROOT
 
-REFERENCE = ROOT / "results" / "reference"
+REFERENCE = ROOT / "marl" / "reference"
 
 
 @pytest.fixture(scope="module")
