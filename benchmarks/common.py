@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_info
+
 FRESH_SEED = 987  # `marl evaluate` draws from a stream that no run uses
 
 
@@ -117,4 +119,6 @@ def hardware() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
-    return f"{os.cpu_count()} cores of {names[0] if names else platform.machine()}"
+    kernels = sorted({pool.get("architecture") or "" for pool in threadpool_info()} - {""})
+    blas = f", with OpenBLAS's {' and '.join(kernels)} kernels" if kernels else ""
+    return f"{os.cpu_count()} cores of {names[0] if names else platform.machine()}{blas}"

@@ -4,6 +4,9 @@ python -m benchmarks.measure NAME [--only TEXT ...] [--seeds N ...] [--jobs N] [
 
 See study.py for a study's file. `python docs/generate.py` then rewrites the manual's tables.
 An interrupted run is continued from its folder, under results/studies.
+
+Where the shell holds OpenBLAS to older kernels than the processor's, products take twice as long.
+Put `env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE` before a benchmark; results name the kernels.
 """
 
 import argparse
