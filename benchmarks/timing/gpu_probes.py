@@ -18,6 +18,7 @@ from marl.runs.device import place, repeatable
 from marl.runs.planning import plan_run
 from marl.training.process import isolated_torch, keep_freed_memory
 from marl.training.runner import Runner
+from marl.training.sources import Playing
 
 
 def device_battles(name: str, batch: int, device: str, seconds: float) -> float:
@@ -57,7 +58,7 @@ def training(settings: dict[str, Any], seconds: float) -> float:
     device = torch.device(plan.run.device)
     with plan.make_env() as env, repeatable(device):
         algorithm, (collector,) = place(plan, [env], device, lambda: None)
-        runner = Runner(plan.run, algorithm, collector, collector)
+        runner = Runner(plan.run, Playing(plan.run, algorithm, collector), collector)
         runner.train_on_rollout()
         before, start = runner.steps, time.perf_counter()
         while runner.steps == before or time.perf_counter() - start < seconds:

@@ -18,6 +18,7 @@ from marl.networks.actors import RandomActor
 from marl.runs.planning import plan_run
 from marl.training.collect import Collector
 from marl.training.runner import Runner
+from marl.training.sources import Playing
 
 BATCH = 32
 
@@ -37,7 +38,8 @@ def build_runner(**settings: object) -> Runner:
     plan = plan_run({"alg": "qmix", **settings}, root=tempfile.gettempdir() + "/unused")
     env = plan.make_env()
     algorithm = plan.make_algorithm(env.task, torch.device("cpu"))
-    return Runner(plan.run, algorithm, Collector(env), Collector(plan.make_env()))
+    source = Playing(plan.run, algorithm, Collector(env))
+    return Runner(plan.run, source, Collector(plan.make_env()))
 
 
 def compare_update(player: Runner, skip_dead: bool) -> dict[str, float]:

@@ -235,11 +235,15 @@ class Algorithm(ABC):
         self, episodes: Episodes, progress: Progress, rng: np.random.Generator
     ) -> dict[str, float]:
         """`learn`, at this point of the run."""
-        self.progress, self.rng = progress, rng
-        self._lr_share.fill_(self._share())
+        self.move_to(progress, rng)
         self.calibrate(episodes)
         figures = self.with_logged(self.learn(episodes))
         return {name: float(value) for name, value in figures.items()}
+
+    def move_to(self, progress: Progress, rng: np.random.Generator) -> None:
+        """Set the schedules, and the generator, for the updates that follow."""
+        self.progress, self.rng = progress, rng
+        self._lr_share.fill_(self._share())
 
     def calibrate(self, episodes: Episodes) -> None:
         """Fit any `Standardiser` that has not been fitted."""

@@ -1,7 +1,7 @@
 """What every replay-based algorithm shares: storage, hindsight and the update schedule."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -80,6 +80,8 @@ class OffPolicy(Algorithm):
     config: OffPolicyConfig
     presets = OFF_POLICY
     replay: Replay
+    supply: Callable[[], Batch] | None = None
+    """Stands in for `draw`, where the run's source has more to learn from than replay holds."""
 
     def __init__(self, config: OffPolicyConfig, task: Task, device: torch.device) -> None:
         super().__init__(config, task, device)
@@ -134,11 +136,19 @@ class OffPolicy(Algorithm):
         return {"learner": "2"} if self.config.normalise_rewards else super().revisions
 
     def learn(self, episodes: Episodes) -> dict[str, float]:
+        self.store(episodes)
+        return self.run_updates(self._updates_due(episodes.lengths))
+
+    def store(self, episodes: Episodes) -> None:
+        """Add episodes to replay, without making any update due."""
         self._store(self.with_endings(episodes))
-        metrics = []
-        for _ in range(self._updates_due(episodes.lengths)):
+
+    def run_updates(self, count: int) -> dict[str, float]:
+        """Take `count` updates, and return the means of their figures."""
+        metrics, draw = [], self.supply or self.draw
+        for _ in range(count):
             self.tally.updates += 1
-            metrics.append(self.with_logged(self.update(self._scaled(self.draw()))))
+            metrics.append(self.with_logged(self.update(self._scaled(draw()))))
         return mean_metrics(metrics)
 
     def draw(self) -> Batch:

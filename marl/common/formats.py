@@ -188,9 +188,11 @@ _TO_FORMAT_2: list[Change] = [
     Rewritten("state", _learner_state),
     Added("state", "stopped_within", 0),
     Added("state", "callbacks", []),
+    Added("state", "source", {}),
     Rewritten("checkpoint", _state_revisions),
     # Records, policies and trajectories
     Rewritten("record", _record_revisions),
+    Added("record", "unit", "steps"),
     Added("record", "stopped_by_callback", False),
     Added("record", "centralised_execution", False),
     Added("policy", "interface", None),

@@ -52,6 +52,7 @@ class Recorder:
         self.revisions_now = {
             **runner.collector.env.revisions,
             **runner.algorithm.revisions,
+            **runner.source.revisions,
             **plan.code,
         }
         self.revisions_before: Revisions = {}
@@ -150,6 +151,7 @@ class Recorder:
             "alg": plan.alg,
             "seed": plan.run.seed,
             "steps": self.saved_steps,
+            "unit": runner.unit,
             "changed": dict(plan.changed),
             "best_steps": runner.best.get("steps"),
             "stopped_by_callback": runner.is_over and runner.steps < plan.run.steps,

@@ -24,6 +24,7 @@ from marl.runs.held_out import held_out
 from marl.runs.plan import Plan
 from marl.runs.planning import plan_run
 from marl.runs.recorder import Recorder
+from marl.runs.sources import make_source
 from marl.store.folder import RunFolder
 from marl.store.policies import load_policy
 from marl.training.callbacks import Callback, Reporter
@@ -144,7 +145,8 @@ def execute(
         device = choose_device(plan.run.device)
         stack.enter_context(repeatable(device))
         algorithm, (collector, evaluator) = place(plan, envs, device, signals.check)
-        runner = Runner(plan.run, algorithm, collector, evaluator, callbacks, plan.out)
+        source = make_source(plan, algorithm, collector)
+        runner = Runner(plan.run, source, evaluator, callbacks, plan.out)
         say = runner.say
         recorder = Recorder(plan, runner)
         if plan.run.init_from and not folder.has_checkpoint:

@@ -13,6 +13,7 @@ from marl.rl.optimiser import make_target
 
 class _Run(Protocol):
     spec: EnvSpec
+    unit: str
     steps: int
     algorithm: Any
 
@@ -35,6 +36,11 @@ class RunView:
     @property
     def steps(self) -> int:
         return self._run.steps
+
+    @property
+    def unit(self) -> str:
+        """What `steps` counts: "steps" in the environment, or "updates" on a data set."""
+        return self._run.unit
 
     @property
     def policy(self) -> Policy:
@@ -81,3 +87,6 @@ class Reporter(Callback):
 
     def say(self, message: str) -> None:
         """Something happened that the user should know."""
+
+    def advance(self, run: RunView) -> None:
+        """`run.steps` has grown, whether or not episodes were played."""

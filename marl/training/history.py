@@ -59,14 +59,15 @@ class History:
         self.milestones: dict[str, dict[str, int]] = {}
         self._pending: dict[str, list[float]] = {}  # sum and count since the last evaluation
 
-    def add_rollout(self, episodes: Episodes, metrics: Row, steps_before: int) -> list[str]:
-        """Note a training rollout, and return news of any milestone that it passed."""
-        played = {f"train_{k}": v for k, v in summarise(episodes, self.spec).items()}
+    def add_round(self, played: Sequence[Episodes], metrics: Row) -> None:
+        """Note a round's training rollouts, and the figures of its updates."""
         for name in metrics:
             check_column(name)
-        for name, value in (played | metrics).items():
+        for episodes in played:
+            for name, value in summarise(episodes, self.spec).items():
+                self.add_figure(f"train_{name}", value)
+        for name, value in metrics.items():
             self.add_figure(name, value)
-        return self._pass_milestones(episodes, steps_before) if self.spec.milestones else []
 
     def add_figure(self, name: str, value: float) -> None:
         """Average `value` into the next row."""
@@ -120,8 +121,11 @@ class History:
         self.train_scores = state["train_scores"].tolist()
         self.milestones, self._pending = state["milestones"], state["pending"]
 
-    def _pass_milestones(self, episodes: Episodes, steps_before: int) -> list[str]:
-        news = []
+    def pass_milestones(self, played: Sequence[Episodes], steps_before: int) -> list[str]:
+        """Return news of any milestone that a round's training rollouts have passed."""
+        if not (played and self.spec.milestones):
+            return []
+        news, episodes = [], Episodes.concatenate(played)
         steps = steps_before + episodes.lengths.cumsum()
         for score, step in zip(episodes.scores(self.spec).tolist(), steps.tolist(), strict=True):
             self.train_scores.append(score)

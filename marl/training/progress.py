@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from marl.data.episodes import Episodes
 from marl.training.callbacks import Reporter, RunView
 
 
@@ -26,8 +25,8 @@ class PlainLines(Reporter):
 
     def on_evaluation(self, run: RunView, row: Mapping[str, float]) -> None:
         self.say(
-            f"step {row['steps']:,}/{self.total:,}  {describe(row)}  "
-            f"{row['steps_per_second']:,.0f} steps/s  {row['seconds']:.0f} s"
+            f"{run.unit.removesuffix('s')} {row['steps']:,}/{self.total:,}  {describe(row)}  "
+            f"{row['steps_per_second']:,.0f} {run.unit}/s  {row['seconds']:.0f} s"
         )
 
 
@@ -49,14 +48,14 @@ class ProgressBar(Reporter):
     def say(self, message: str) -> None:
         self.bar.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-    def on_rollout(self, run: RunView, episodes: Episodes, metrics: Mapping[str, float]) -> None:
+    def advance(self, run: RunView) -> None:
         steps = run.steps
         if not self.bar.live.is_started:
             self.bar.reset(self.task, completed=steps)  # resumed steps are not this run's speed
             self.bar.start()
         self.bar.update(self.task, completed=steps)
         if speed := self.bar.tasks[0].speed:
-            self.bar.update(self.task, speed=f"{speed:,.0f} steps/s")
+            self.bar.update(self.task, speed=f"{speed:,.0f} {run.unit}/s")
 
     def on_evaluation(self, run: RunView, row: Mapping[str, float]) -> None:
         self.bar.update(self.task, description=describe(row))

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from marl.algorithms.base import Algorithm, Progress
+from marl.algorithms.base import Progress
 from marl.common.errors import RunError
 from marl.data.episodes import Episodes
 from marl.training import clock
@@ -14,11 +14,12 @@ from marl.training.callbacks import Callback, Reporter, RunView
 from marl.training.collect import Collector
 from marl.training.history import History, Row, check_column, summarise
 from marl.training.run_config import RunConfig
+from marl.training.sources import Source
 from marl.training.streams import Stream, episode_seeds, start_stream
 
 
 class Runner:
-    """Trains any algorithm in any environment. It knows nothing of files.
+    """Trains any algorithm from any source of episodes. It knows nothing of files.
 
     State changes only after episodes have been played to their end, so a run may be
     interrupted from inside a collector and saved as it stands.
@@ -27,14 +28,14 @@ class Runner:
     def __init__(
         self,
         config: RunConfig,
-        algorithm: Algorithm,
-        collector: Collector,
+        source: Source,
         evaluator: Collector,
         callbacks: Mapping[str, Callback] | None = None,
         path: Path = Path(),
     ) -> None:
-        self.config, self.algorithm, self.spec = config, algorithm, algorithm.spec
-        self.collector, self.evaluator = collector, evaluator
+        self.config, self.source, self.evaluator = config, source, evaluator
+        self.algorithm, self.collector = source.algorithm, source.collector
+        self.spec, self.unit = self.algorithm.spec, source.unit
         self.callbacks, self.view = dict(callbacks or {}), RunView(self, path)
         self.history = History(self.spec)
         self.steps = self.episodes = self.rollouts = 0
@@ -63,25 +64,23 @@ class Runner:
             after_change()
 
     def train_on_rollout(self) -> None:
+        """Take one of the source's rounds."""
         config = self.config
         progress = Progress(self.steps, self.episodes, config.schedule_steps or config.steps)
-        rng = start_stream(config.seed, Stream.COLLECT, self.rollouts)
-        seeds = episode_seeds(rng, config.n_envs)
-        episodes = self.collector.play(self.algorithm.explorer(progress, rng), seeds)
+        done = self.source.run_round(progress, self.rollouts)
+        self._check_finite(done.metrics)
 
-        rng = start_stream(config.seed, Stream.LEARN, self.rollouts)
-        metrics = self.algorithm.train_on(episodes, progress, rng)
-        self._check_finite(metrics)
-
-        news = self.history.add_rollout(episodes, metrics, self.steps)
-        self.steps += int(episodes.lengths.sum())
-        self.episodes += len(episodes)
+        self.history.add_round(done.played, done.metrics)
+        news = self.history.pass_milestones(done.played, self.steps)
+        self.steps += done.advance
+        self.episodes += sum(map(len, done.played))
         self.rollouts += 1
         self.confirmation = {}
-        self._logged_by_learner |= metrics.keys()
-        if any(not isinstance(callback, Reporter) for callback in self.callbacks.values()):
-            episodes = episodes.on_host()
-        self._tell(lambda callback: callback.on_rollout(self.view, episodes, dict(metrics)))
+        self._logged_by_learner |= done.metrics.keys()
+        for episodes in done.played:
+            self._show(episodes, done.metrics)
+        for reporter in self._reporters():
+            reporter.advance(self.view)
         for message in news:
             self.say(message)
 
@@ -127,9 +126,8 @@ class Runner:
             self._open_row[name] = value
 
     def say(self, message: str) -> None:
-        for callback in self.callbacks.values():
-            if isinstance(callback, Reporter):
-                callback.say(message)
+        for reporter in self._reporters():
+            reporter.say(message)
 
     def reached_target(self) -> bool:
         """Whether the latest evaluation met a stopping target, and fresh episodes agree.
@@ -159,6 +157,7 @@ class Runner:
             "confirmation": self.confirmation,
             "history": self.history.state_dict(),
             "algorithm": self.algorithm.state_dict(),
+            "source": self.source.state_dict(),
             "stopped_within": self.stopped_within,
             "callbacks": [[*key, each.state_dict()] for key, each in self._stateful().items()],
         }
@@ -170,6 +169,7 @@ class Runner:
         self.best, self.confirmation = state["best"], state["confirmation"]
         self.history.load_state_dict(state["history"])
         self.algorithm.load_state_dict(state["algorithm"])
+        self.source.load_state_dict(state["source"])
         self.stopped_within = state["stopped_within"]
         for label, kind, saved in state["callbacks"]:
             if callback := self._stateful().get((label, kind)):
@@ -181,6 +181,14 @@ class Runner:
         return {
             (k, type(each).__name__): each for k, each in callbacks if hasattr(each, "state_dict")
         }
+
+    def _reporters(self) -> list[Reporter]:
+        return [each for each in self.callbacks.values() if isinstance(each, Reporter)]
+
+    def _show(self, episodes: Episodes, metrics: Row) -> None:
+        if len(self._reporters()) < len(self.callbacks):
+            episodes = episodes.on_host()
+        self._tell(lambda callback: callback.on_rollout(self.view, episodes, dict(metrics)))
 
     def _tell(self, hook: Callable[[Callback], None]) -> None:
         for callback in self.callbacks.values():

@@ -73,7 +73,7 @@ def test_a_terminal_gets_a_bar_with_speed_and_win_rate(monkeypatch):
     bar.say("in [red]runs")
     bar.on_evaluation(None, {"eval_win_rate": 0.75, "eval_return": 3.0})
     for steps in (100, 200, 300):
-        bar.on_rollout(SimpleNamespace(steps=steps), None, {})
+        bar.advance(SimpleNamespace(steps=steps, unit="steps"))
     bar.on_end(None)
 
     assert isinstance(bar, ProgressBar)

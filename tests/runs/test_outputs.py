@@ -99,7 +99,7 @@ def test_milestones_are_passed_by_the_mean_of_a_full_hundred_episodes():
     for score in [2] * 3 + [0] * 12 + [2] * 5:
         episodes = random_episodes(lengths=(1,) * 10)
         episodes.reward[:] = score
-        news += history.add_rollout(episodes, {}, steps)
+        news += history.pass_milestones([episodes], steps)
         steps += 10
 
     assert history.milestones == {
