@@ -10,7 +10,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from marl.algorithms.base import Algorithm, AlgorithmConfig, mean_metrics
+from marl.algorithms.base import Algorithm, AlgorithmConfig, linear, mean_metrics
 from marl.algorithms.presets import OFF_POLICY
 from marl.algorithms.return_size import ReturnSize
 from marl.common.errors import UserError
@@ -18,8 +18,11 @@ from marl.common.spec import Goals, Task
 from marl.data.batch import Batch
 from marl.data.episodes import Episodes
 from marl.data.hindsight import Strategy, relabel
+from marl.data.priorities import Priorities
 from marl.data.replay import Replay
 from marl.rl.returns import discounted_returns
+
+_ERRORS = "td errors"  # passed among an update's figures, since those leave a captured graph
 
 
 class OffPolicyConfig(AlgorithmConfig):
@@ -41,6 +44,15 @@ class OffPolicyConfig(AlgorithmConfig):
     normalise_rewards: bool = Field(
         False, description="Also divide them by the size of recent returns, outliers aside."
     )
+    priority: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description="Replay episodes by this power of their TD error; 0 is uniform.",
+    )
+    priority_beta: float = Field(
+        0.4, ge=0, le=1, description="Share of that bias undone at first; all by schedule_steps."
+    )
     her: int = Field(0, ge=0, le=64, description="Hindsight copies stored with each episode.")
     her_strategy: Strategy = Field(
         "future", description="Where a hindsight copy's goal comes from."
@@ -50,6 +62,10 @@ class OffPolicyConfig(AlgorithmConfig):
     def _check_replay(self) -> Self:
         if self.window is not None and self.recurrent:
             raise ValueError("recurrent agents replay whole episodes, so set window=null")
+        if self.window is not None and self.priority:
+            raise ValueError(
+                "priority ranks whole episodes, so set window=null, and a batch_size in episodes"
+            )
         if self.window is None and self.batch_size > self.buffer_episodes:
             raise ValueError("batch_size must not exceed buffer_episodes")
         if not (self.updates_per_episode or self.updates_per_step):
@@ -96,10 +112,16 @@ class OffPolicy(Algorithm):
         stored = replace(task, codec=None) if config.her else task  # snapshots hold the old goal
         self.replay = Replay(stored, config.buffer_episodes, config.buffer_steps, device)
         self.tally, self.return_size = Tally(), ReturnSize(1 + config.her)
+        self.priorities = Priorities(self.replay, config.priority) if config.priority else None
 
     @abstractmethod
     def update(self, batch: Batch) -> Mapping[str, Tensor]:
         """Take one gradient step. `tally.updates` already counts it, and rewards are scaled."""
+
+    def report_errors(self, errors: Tensor) -> None:
+        """During an update, give each step's TD error [F, ...], by which `priority` ranks."""
+        if self.priorities is not None:
+            self.log(_ERRORS, errors.detach().abs().reshape(len(errors), -1).mean(dim=1))
 
     def annotate(self, episodes: Episodes) -> dict[str, np.ndarray]:
         """Return arrays [B, T, ...] to store with episodes. They reappear in `Batch.extra`.
@@ -148,18 +170,28 @@ class OffPolicy(Algorithm):
         metrics, draw = [], self.supply or self.draw
         for _ in range(count):
             self.tally.updates += 1
-            metrics.append(self.with_logged(self.update(self._scaled(draw()))))
+            batch = self._scaled(draw())
+            metrics.append(self.with_logged(self.update(batch)))
+            self._reprioritise(batch, metrics[-1].pop(_ERRORS, None))
         return mean_metrics(metrics)
 
     def draw(self) -> Batch:
         """Draw one update's batch from replay."""
         count, window = self.config.batch_size, self.config.window
         if window is None:
-            return self.replay.sample_episodes(self.rng, count, self.static)
+            return self.draw_episodes(count)
         return self.replay.sample_windows(self.rng, count, window, self.static, overhang=True)
 
+    def draw_episodes(self, count: int) -> Batch:
+        """Draw whole episodes, uniformly or by `priority`."""
+        if self.priorities is None:
+            return self.replay.sample_episodes(self.rng, count, self.static)
+        beta = linear(self.config.priority_beta, 1.0, self.progress.share)
+        return self.priorities.sample(self.rng, count, beta, self.static)
+
     def parts(self) -> dict[str, Any]:
-        return {"tally": self.tally, "return_size": self.return_size} | super().parts()
+        own = {"tally": self.tally, "return_size": self.return_size, "priorities": self.priorities}
+        return {name: part for name, part in own.items() if part is not None} | super().parts()
 
     def replay_bytes(self, steps: int) -> int:
         return self.replay.most_bytes(steps * (1 + self.config.her))
@@ -197,6 +229,17 @@ class OffPolicy(Algorithm):
         due = tally.episodes_after_warmup * config.updates_per_episode
         due += tally.steps_after_warmup * config.updates_per_step
         return int(due + 1e-9) - tally.updates
+
+    def _reprioritise(self, batch: Batch, errors: Tensor | None) -> None:
+        if self.priorities is None:
+            return
+        if errors is None or batch.weights is None or len(errors) != len(batch.reward):
+            raise UserError(
+                f"priority needs {type(self).__name__} to replay whole episodes and to pass their "
+                "TD errors [F, ...] to self.report_errors, as qmix does. Set priority=0."
+            )
+        # In the task's units, which stay comparable when rewards are rescaled.
+        self.priorities.renew(batch.sequence_sums(errors) / self.reward_factor, batch.lengths)
 
     def _scaled(self, batch: Batch) -> Batch:
         for rewards in (batch.reward, batch.agent_rewards, batch.extra.get("returns")):

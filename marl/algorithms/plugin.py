@@ -29,7 +29,7 @@ from marl.networks.mixers.check import config_class
 
 FAMILIES = (QLearner, PPO, MADDPG, OffPolicy, Algorithm)
 _HOOKS = (
-    *("build_networks", "rewards", "losses", "td_targets", "explore"),
+    *("build_networks", "rewards", "losses", "next_values", "td_targets", "explore"),
     *("presets", "action_kinds", "agent_class", "mixer_class"),
 )
 _HOW_TO_CHOOSE = (

@@ -148,7 +148,7 @@ def _attention_was_linear(settings: Tree, file: Stored) -> None:
 
 
 # To add a setting, option, spec field or piece of state, add a line such as one of these:
-#   Added("settings", "priority", 0.0, beside="buffer_episodes"),  every learner with replay
+#   Added("settings", "reuse", 1, beside="buffer_episodes"),  every learner with replay
 #   Added("settings", "dropout", 0.0, beside="hidden"),  of the network, so policies get it too
 #   Added("options", "sight", 9.0, env="battle:"),
 #   Added("spec", "agent_names", []),
@@ -163,6 +163,8 @@ _TO_FORMAT_2: list[Change] = [
     Added("settings", "cuda_graphs", True, beside="n_envs"),
     Added("settings", "simulate_on", "device", beside="n_envs"),
     Added("settings", "teammate_actions", False, beside="hidden"),
+    Added("settings", "priority", 0.0, beside="buffer_episodes"),
+    Added("settings", "priority_beta", 0.4, beside="buffer_episodes"),
     Added("settings", "central_weight", 1.0, beside="central_hidden"),
     Added("settings", "soft_choices", False, beside="gumbel_temperature"),
     Added("settings", "policy_gain", 0.01, beside="gae_lambda"),

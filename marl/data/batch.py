@@ -79,6 +79,8 @@ class Batch:
     """In a static batch, every sequence has this many rows and one more."""
     cache: dict[Any, Any] = field(default_factory=dict)
     """Work that the online and target networks share."""
+    weights: Tensor | None = None
+    """[F], under prioritised replay: what each row counts for in `mean`."""
 
     @property
     def n_steps(self) -> Tensor:
@@ -129,14 +131,30 @@ class Batch:
 
         With `where`, such as `alive`, only over the entries at which that is true.
         """
+        if where is None and self.weights is not None:
+            where = self.is_step
         if where is not None:
             counted = where & self.is_step.view(-1, *[1] * (where.ndim - 1))
             counted = counted.view(*where.shape, *[1] * (values.ndim - where.ndim)).expand_as(
                 values
             )
-            return values.where(counted, 0.0).sum() / counted.sum().clamp(min=1)
+            if self.weights is None:
+                return values.where(counted, 0.0).sum() / counted.sum().clamp(min=1)
+            weights = self.weights.view(-1, *[1] * (values.ndim - 1)) * counted
+            return (values.where(counted, 0.0) * weights).sum() / weights.sum().clamp(min=1e-30)
         per_frame = values.flatten(1).mean(dim=1) if values.ndim > 1 else values
         return per_frame.where(self.is_step, 0.0).sum() / self.n_steps
+
+    def weighted(self, weights: np.ndarray) -> "Batch":
+        """The same batch, in whose `mean` the sequences count by `weights` [B]."""
+        by_row = np.repeat(weights, _layout(self.lengths, self.padded_to)[2])
+        return replace(self, weights=to_tensor(by_row.astype(np.float32), self.obs.device))
+
+    def sequence_sums(self, values: Tensor) -> np.ndarray:
+        """Add up values [F] over the steps of each sequence: [B], on the host."""
+        widths = _layout(self.lengths, self.padded_to)[2]
+        steps = np.where(self._host_is_step(), on_host(values), 0.0).astype(np.float64)
+        return np.add.reduceat(steps, np.cumsum(widths) - widths)
 
     def unpack(self, values: Tensor) -> Tensor:
         """Lay values [F, ...] out as [B, T + 1, ...]. Each sequence's last frame is repeated."""

@@ -73,11 +73,17 @@ class Replay:
 
     def sample_episodes(self, rng: np.random.Generator, count: int, static: bool = False) -> Batch:
         """Draw whole episodes uniformly, without repeats if there are enough."""
-        chosen = rng.choice(len(self), count, replace=count > len(self))
+        return self.episodes(rng.choice(len(self), count, replace=count > len(self)), static)
+
+    def episodes(
+        self, chosen: np.ndarray, static: bool = False, weights: np.ndarray | None = None
+    ) -> Batch:
+        """The episodes `chosen` [B], counted from the oldest, with `weights` [B] in its means."""
         starts = self._bounds[chosen]
         lengths = self._bounds[chosen + 1] - starts - 1
         padded_to = static_length(lengths) * static
-        return Batch.gather(self._filled(), starts, lengths, self.task, padded_to)
+        batch = Batch.gather(self._filled(), starts, lengths, self.task, padded_to)
+        return batch if weights is None else batch.weighted(weights)
 
     def sample_windows(
         self,

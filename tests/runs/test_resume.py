@@ -32,6 +32,7 @@ CASES = [
     if kind in TASKS
 ]
 CASES += [("qmix", "game:rendezvous", {"her": 2, "env.horizon": 12})]
+CASES += [("qmix", "battle:3m", {"priority": 0.6})]
 
 
 def status(folder):

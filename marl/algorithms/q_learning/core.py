@@ -98,7 +98,7 @@ class QLearner(ValueLearner):
 
     def outputs(self, batch: Batch) -> Tensor:
         """The online agents' utilities, [F, N, A]."""
-        return self.online["agents"](batch, self.config.skip_dead)
+        return self.utilities(self.online, batch)
 
     def features(self, batch: Batch) -> Tensor:
         """The features [F, N, H] that they come from."""
@@ -108,11 +108,20 @@ class QLearner(ValueLearner):
         """The mean squared TD(lambda) error, and the mixer's own penalty."""
         q = self.outputs(batch)
         with torch.no_grad():
-            target_q = self.target["agents"](batch, self.config.skip_dead)
-            best = self.greedy(q if self.config.double_q else target_q, batch)
-            returns = self.td_targets(self.mix(self.target, target_q, best, batch), batch)
-        value = self.mix(self.online, q, batch.actions, batch)
-        return {"td": batch.mean((value - returns).square()), **self.penalty(q, batch)}
+            returns = self.td_targets(self.next_values(q.detach(), batch), batch)
+        errors = self.mix(self.online, q, batch.actions, batch) - returns
+        self.report_errors(errors)
+        return {"td": batch.mean(errors.square()), **self.penalty(q, batch)}
+
+    def next_values(self, q: Tensor, batch: Batch) -> Tensor:
+        """Each frame's value to bootstrap from, [F] or in IQL [F, N], given the online q."""
+        target_q = self.utilities(self.target, batch)
+        best = self.greedy(q if self.config.double_q else target_q, batch)
+        return self.mix(self.target, target_q, best, batch)
+
+    def utilities(self, networks: Any, batch: Batch) -> Tensor:
+        """[F, N, A], from `online` or a copy of it."""
+        return networks["agents"](batch, self.config.skip_dead)
 
     def update(self, batch: Batch) -> dict[str, Tensor]:
         figures = self.run_step(self._descend, batch)
@@ -159,7 +168,7 @@ class QLearner(ValueLearner):
         mixer = getattr(self.online, "mixer", None)
         if mixer is None or not hasattr(mixer, "penalty"):
             return {}
-        if batch.padded_to and is_built_in(type(mixer)):
+        if (batch.padded_to or batch.weights is not None) and is_built_in(type(mixer)):
             each = mixer.step_penalty(self.context(q, batch.actions, batch))[0]
             return {"penalty": batch.mean(each)}
         context = self.context(q, batch.actions, batch, batch.step_rows())

@@ -51,8 +51,10 @@ class QtranBase(QLearner):
         joint = self.joint(self.online, features, batch.actions, batch)
         offset = self.state_value(batch)
         greedy_gap = chosen(q, greedy).sum(dim=1, keepdim=True) + offset - at_greedy
+        errors = self.pick(joint, batch.actions) - returns
+        self.report_errors(errors)
         return (
-            batch.mean((self.pick(joint, batch.actions) - returns).square()),
+            batch.mean(errors.square()),
             batch.mean(greedy_gap.square()),
             batch.mean(self.violation(q, offset, joint.detach(), batch).square()),
         )

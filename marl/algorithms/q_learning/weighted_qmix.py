@@ -57,6 +57,7 @@ class WeightedQmix(QLearner):
             returns = self.td_targets(bootstrap, batch)
             was_greedy = ((batch.actions == greedy) | ~batch.alive).all(dim=1)
             full = self.has_full_weight(value, returns, at_greedy, was_greedy)
+        self.report_errors(value - returns)
         weighted = torch.where(full, 1.0, self.config.alpha) * (value - returns).square()
         central = self.central(self.online, batch.actions, batch)
         return batch.mean(weighted), batch.mean((central - returns).square())
