@@ -14,7 +14,7 @@ _HOMES = {
     "evaluate": "marl.tools.evaluate",
     "load_policy": "marl.store.policies",
     "sweep": "marl.sweeps",
-    "compare": "marl.analysis.compare",
+    "compare": "marl.tools.compare",
     "parallel_env": "marl.envs.parallel",
     "Config": "marl.common.settings",
     "EnvSpec": "marl.common.spec",

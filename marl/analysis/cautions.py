@@ -95,7 +95,7 @@ def _unlike_seeds(group: Group) -> Iterator[str]:
     if unfinished := [run for run in group.runs if run.complete is False]:
         yield f"no seed has finished, so each counts as far as it got: {unfinished[0].path}"
     ends = [curve.x[-1] for curve in group.curves]
-    if min(ends) < 0.9 * max(ends) and group.runs[0].unit != "seconds":
+    if min(ends) < 0.9 * group.end and group.runs[0].unit != "seconds":
         yield (
             f"its seeds end between {count(min(ends))} and {count(max(ends))}. "
             "--until gives all the same."

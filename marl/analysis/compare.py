@@ -1,99 +1,64 @@
-"""`marl.compare`: from folders of runs to a paper's figure and table."""
+"""From folders of runs to a paper's figure and table."""
 
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from marl.analysis.baselines import place_baselines, read_baselines
 from marl.analysis.cautions import cautions
 from marl.analysis.comparison import Comparison, output_path
-from marl.analysis.grouping import arrange
+from marl.analysis.finals import Play, settle_finals
+from marl.analysis.grouping import Panel, arrange
 from marl.analysis.identity import harmonise
 from marl.analysis.metrics import key_of, meaning, metric_name, spellings
+from marl.analysis.options import Options
 from marl.analysis.readers import find_runs
 from marl.analysis.readers.columns import BY_COLUMNS
+from marl.analysis.reference import matching_runs
 from marl.analysis.repeats import resolve_repeats
 from marl.analysis.runs import Curve, Request, Run, Skipped, standing
+from marl.analysis.scores import across_tasks
 from marl.analysis.text import printable
 from marl.common.errors import UserError, unknown
-from marl.common.settings import Config, validate
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
 
 
-class _Options(Config):
-    x: Literal["steps", "seconds"]
-    statistic: Literal["median", "mean", "iqm"]
-    smooth: int = Field(ge=1)
-    threshold: float | None
-    until: float | None = Field(gt=0)
-    x_unit: Literal["steps", "iterations", "episodes"] | None
-    interval: float | None = Field(gt=0)
-
-
-def compare(
-    *paths: PathLike | Iterable[PathLike],
-    metric: str | None = None,
-    out: PathLike | Iterable[PathLike] | None = None,
-    x: str = "steps",
-    statistic: str = "median",
-    smooth: int = 1,
-    threshold: float | None = None,
-    until: float | None = None,
-    show_seeds: bool = True,
+def compare_runs(
+    paths: Iterable[Paths],
+    options: Options | None = None,
+    *,
+    out: Paths | None = None,
     rename: Mapping[str, str] | None = None,
-    ignore: str | Iterable[str] = (),
-    x_unit: str | None = None,
-    interval: float | None = None,
-    x_column: str | None = None,
-    group_by: str | Iterable[str] = (),
     baseline: Any = None,
+    play: Play | None = None,
 ) -> Comparison:
-    """Find the runs under `paths`, and group them by task, algorithm and differing settings.
-
-    Args:
-        metric: "win_rate", "return" or anything logged. By default each task shows its win
-            rate, or its return if it has no wins.
-        out: Files to write, as `Comparison.save` does.
-        x: "steps", or "seconds" of wall-clock time.
-        statistic: "median" with quartiles, or "mean" or "iqm" with a 95% bootstrap interval.
-        smooth: Average this many evaluations in the figure. Tables are never smoothed.
-        threshold: Report how soon this value is reached. For win rates the default is 0.9.
-        until: Ignore whatever lies beyond this x.
-        show_seeds: Draw single seeds as thin lines.
-        rename: New names for tasks, algorithms or labels.
-        ignore: Settings whose differences shall not split a group.
-        x_unit: "steps", "iterations" or "episodes", for files that do not say.
-        interval: The distance between evaluations, for files that store no x.
-        x_column: The column of CSV files that is x.
-        group_by: Columns of CSV files that tell methods apart. "columns" makes each one a method.
-        baseline: A horizontal line: a number, "LABEL=NUMBER", a result of `marl.evaluate` or a
-            file of its JSON. A list or a mapping by label gives several.
-    """
-    given = {"x": x, "statistic": statistic, "smooth": smooth, "threshold": threshold}
-    options = validate(_Options, given | {"until": until, "x_unit": x_unit, "interval": interval})
+    """Do what `marl.compare` describes. Without `play`, only kept fresh scores are used."""
+    options = options or Options()
+    _check_options(options)
     outputs = [output_path(path) for path in _listed([] if out is None else [out])]
     sources = _listed(paths)
     if not sources:
         raise UserError("Name at least one folder or file to compare.")
     baselines = list(read_baselines(baseline))
-    ignored, columns = ([k] if isinstance(k, str) else list(k) for k in (ignore, group_by))
+    metric, ignored, columns = options.metric, options.ignore, options.group_by
     request = Request(
         metric and metric_name(metric),
         options.x == "seconds",
         options.x_unit,
         options.interval,
-        x_column,
-        tuple(columns),
-        tuple(ignored),
+        options.x_column,
+        columns,
+        ignored,
     )
 
     runs, skipped = find_runs(sources, request)
-    harmonise(runs)
+    added, unmatched = matching_runs(runs, request) if options.reference else ([], [])
+    harmonise(runs := runs + added)
     runs, repeats = resolve_repeats(runs)
     if any(run.curves for run in runs):
         metric = metric and _find_metric(metric, runs)
@@ -106,26 +71,58 @@ def compare(
     if not panels:
         reasons = [printable(f"  {path}: {reason}") for path, reason in (lacking + skipped)[:10]]
         raise UserError("\n".join(["No run could be read.", *reasons]))
+    options = _with_labels(options, panels)
     place_baselines(baselines, panels, rename or {})
     only_wins = all(panel.metric.endswith("win_rate") for panel in panels)
     if only_wins and options.threshold is not None and options.threshold > 1:
         raise UserError("Win rates run from 0 to 1, so give a threshold such as 0.9.")
 
-    comparison = Comparison(
-        panels,
-        options.statistic,
-        options.smooth,
-        options.threshold,
-        show_seeds,
-        skipped + repeats + lacking,
-        cautions(panels),
-    )
+    if set(options.plot) != {"curves"} and not across_tasks(panels, options.aggregate):
+        raise UserError(
+            "--plot aggregate and profile need methods that share two tasks of one kind "
+            "(for returns, two methods)."
+        )
+
+    uneven = settle_finals(panels, options.final, play)
+    warnings = unmatched + cautions(panels) + uneven
+    comparison = Comparison(panels, options, skipped + repeats + lacking, warnings)
     for path in outputs:
         comparison.save(path)
     return comparison
 
 
-def _listed(items: Iterable[PathLike | Iterable[PathLike]]) -> list[Path]:
+def _check_options(options: Options) -> None:
+    if options.smooth > 1 and options.smooth_span:
+        raise UserError("Give --smooth or --smooth-span, not both.")
+    if options.final.kind == "fresh" and options.until:
+        raise UserError("--until cannot cut a final policy short. Use it with --final last:K.")
+    for colour in options.colour.values():
+        from matplotlib.colors import is_color_like
+
+        if not is_color_like(colour):
+            raise UserError(f"--colour: {colour!r} is neither a colour's name nor like #0072B2.")
+
+
+def _with_labels(options: Options, panels: list[Panel]) -> Options:
+    """Spell the methods that the options name as their labels do."""
+    groups = [group for panel in panels for group in panel.groups]
+
+    def label_of(name: str) -> str:
+        for fitting in (
+            {group.label for group in groups if group.label == name},
+            {group.label for group in groups if group.label.lower() == name.lower()},
+            {group.label for group in groups if group.members[0].name.lower() == name.lower()},
+        ):
+            if len(fitting) == 1:
+                return fitting.pop()
+        raise unknown("method", name, sorted({group.label for group in groups}))
+
+    highlight = tuple(dict.fromkeys(map(label_of, options.highlight)))
+    colour = {label_of(name): value for name, value in options.colour.items()}
+    return options.model_copy(update={"highlight": highlight, "colour": colour})
+
+
+def _listed(items: Iterable[Paths]) -> list[Path]:
     groups = ([item] if isinstance(item, str | os.PathLike) else item for item in items)
     return [Path(path).expanduser() for group in groups for path in group]
 
@@ -145,7 +142,7 @@ def _find_metric(asked: str, runs: list[Run]) -> str:
     return found
 
 
-def _check_keys(runs: list[Run], ignored: list[str], columns: list[str]) -> None:
+def _check_keys(runs: list[Run], ignored: Iterable[str], columns: Iterable[str]) -> None:
     keys = {key for run in runs for key in run.settings}
     for key in set(ignored) - keys - {"schedule_steps"}:
         raise unknown("setting to ignore", key, sorted(keys))

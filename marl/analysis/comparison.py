@@ -15,6 +15,9 @@ from marl.analysis import tables
 from marl.analysis.caption import made_by
 from marl.analysis.export import as_marl_eval
 from marl.analysis.grouping import Panel
+from marl.analysis.latex import as_latex
+from marl.analysis.options import Options
+from marl.analysis.paper import paper_tables
 from marl.analysis.runs import Skipped
 from marl.analysis.scores import AcrossTasks, across_tasks, score_rows
 from marl.analysis.text import printable
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FIGURES = (".png", ".pdf", ".svg")
-OUTPUTS = (*FIGURES, ".csv", ".md", ".tex", ".json")
+OUTPUTS = (*FIGURES, ".csv", ".md", ".tex", ".html", ".json")
 
 
 def output_path(path: str | os.PathLike[str]) -> Path:
@@ -41,10 +44,7 @@ class Comparison:
     """Runs sorted into tasks and methods. Printing it shows the score tables."""
 
     _panels: list[Panel]
-    _statistic: str
-    _smooth: int
-    _threshold: float | None
-    _show_seeds: bool
+    _options: Options
     skipped: list[Skipped]
     """The path of each run that was left out, and the reason."""
     warnings: list[str]
@@ -80,29 +80,47 @@ class Comparison:
         """Draw a new matplotlib figure."""
         from marl.analysis.figure import draw
 
-        return draw(self._panels, self._statistic, self._smooth, self._show_seeds)
+        return draw(self._panels, self._summaries, self._options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the figure (.png, .pdf, .svg), tables (.csv, .md, .tex) or marl-eval .json."""
+        """Write the figure (.png, .pdf, .svg), tables (.csv, .md, .tex), .html or .json."""
         path = output_path(path)
         kind = path.suffix.lower()
         if os.path.realpath(path) in self._sources:
             raise UserError(f"{path} is one of the files being compared. Choose another name.")
-        data: bytes | str
-        if kind in FIGURES:
-            from marl.analysis.figure import render
+        if kind in (*FIGURES, ".html"):
+            from marl.analysis.styles import colours_of_folder
 
-            data = render(self.figure(), kind[1:])
-        elif kind == ".csv":
-            data = tables.as_csv(self._scores, self._summaries)
-        elif kind == ".json":
+            with colours_of_folder(path.parent, self._panels, self._options) as options:
+                write_output(path, self._drawn(kind, options))
+        else:
+            write_output(path, self._written(kind))
+
+    def _drawn(self, kind: str, options: Options) -> bytes:
+        from marl.analysis.figure import draw, render
+        from marl.analysis.report import as_report
+
+        if kind in FIGURES:
+            return render(draw(self._panels, self._summaries, options), kind[1:])
+        notices = self.warnings + [f"Skipped {path}: {reason}" for path, reason in self.skipped]
+        return as_report(
+            self._panels, self._summaries, options, self._paper, self._details, notices
+        )
+
+    def _written(self, kind: str) -> str:
+        if kind == ".csv":
+            return tables.as_csv(self._scores, self._summaries)
+        if kind == ".json":
             content, cuts = as_marl_eval(self._panels)
             self.warnings += [cut for cut in cuts if cut not in self.warnings]
-            data = json.dumps(content, allow_nan=False)
-        else:
-            write = tables.as_markdown if kind == ".md" else tables.as_latex
-            data = write(tables.build_tables(self._by_panel, self._summaries))
-        write_output(path, data)
+            return json.dumps(content, allow_nan=False)
+        shown = self._paper if self._options.table == "paper" else self._details
+        if kind == ".md":
+            return tables.as_markdown(shown)
+        if self._options.table == "details":
+            shown = list(map(tables.narrowed, shown))
+            shown[0].notes += map(printable, made_by(self._panels))
+        return as_latex(shown, self._options.columns)
 
     def to_dict(self) -> dict[str, Any]:
         """What `marl compare --json` prints."""
@@ -145,7 +163,7 @@ class Comparison:
 
     @cached_property
     def _by_panel(self) -> list[tuple[Panel, list[tables.Row]]]:
-        return [(p, score_rows(p, self._statistic, self._threshold)) for p in self._panels]
+        return [(p, score_rows(p, self._options)) for p in self._panels]
 
     @property
     def _scores(self) -> list[tables.Row]:
@@ -153,21 +171,29 @@ class Comparison:
 
     @cached_property
     def _summaries(self) -> list[AcrossTasks]:
-        return across_tasks(self._panels)
+        return across_tasks(self._panels, self._options.aggregate)
+
+    @property
+    def _paper(self) -> list[tables.Table]:
+        return paper_tables(self._panels, self._summaries, self._options)
+
+    @property
+    def _details(self) -> list[tables.Table]:
+        return tables.build_tables(self._by_panel, self._summaries, self._options)
 
     @cached_property
     def _sources(self) -> set[str]:
         paths = [run.path for panel in self._panels for run in panel.runs]
         files = {path.rpartition("#")[0] for path in paths} | set(paths)
         inside = ["metrics.csv", "metrics.json", "run.json", "info.json", "config.json"]
-        inside += ["summary.json", "learning_curve.csv", "test_scores.csv"]
+        inside += ["summary.json", "learning_curve.csv", "test_scores.csv", "fresh.json"]
         real = {os.path.realpath(file) for file in files if "\0" not in file}
         return real | {os.path.join(folder, name) for folder in real for name in inside}
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        shown = tables.build_tables(self._by_panel, self._summaries)
+        shown = self._details
         for table in shown:
-            yield Text(table.caption)
+            yield Text(" ".join([table.caption, *table.notes]))
             yield tables.for_terminal(table, options.max_width)
         if any(table.width > options.max_width for table in shown):
             yield from (Text(printable(line)) for line in made_by(self._panels))

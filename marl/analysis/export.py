@@ -106,7 +106,7 @@ def _shared_steps(name: str, runs: list[Run], metrics: list[str], cuts: list[str
 
 
 def _points(run: Run, metrics: list[str], grid: np.ndarray) -> dict[str, Any]:
-    """The run's values on the grid. Its own last evaluation stands in for `absolute_metrics`."""
+    """The run's values on the grid. Its own final score stands in for `absolute_metrics`."""
     values = {m: np.interp(grid, run.curves[m].x, run.curves[m].y).tolist() for m in metrics}
     steps = {
         f"step_{index + 1}": {"step_count": round(x)} | {m: [values[m][index]] for m in metrics}

@@ -35,6 +35,34 @@ class Group:
         return [*self.runs, *self.left_out]
 
     @property
+    def end(self) -> float:
+        """Where its line stops: the first end among the seeds that went all the way.
+
+        Seeds overshoot a budget unequally, as they play whole episodes.
+        """
+        last = max(curve.x[-1] for curve in self.curves)
+        budget = max(run.budget or 0 for run in self.runs)
+
+        def arrived(run: Run, curve: Curve) -> bool:
+            if run.cut_short or curve.x[-1] >= 0.98 * last:
+                return True
+            if run.unit == "seconds":
+                return False
+            return curve.x[-1] >= budget if budget else last - curve.x[-1] < curve.spacing
+
+        pairs = zip(self.runs, self.curves, strict=True)
+        return float(min(curve.x[-1] for run, curve in pairs if arrived(run, curve)))
+
+    @property
+    def scoring(self) -> str:
+        """How its seeds were scored, where that is not as asked."""
+        ways = Counter(run.scoring for run in self.runs if run.scoring)
+        return "; ".join(
+            way if number == len(self.runs) else f"{way} in {number} of {len(self.runs)} seeds"
+            for way, number in ways.items()
+        )
+
+    @property
     def note(self) -> str:
         """What a reader of its score must know."""
         ends = [

@@ -49,6 +49,8 @@ def label_methods(panels: list[list[Run]]) -> dict[Run, str]:
         for same in split(own, lambda line: line.run.name).values():
             _name_changes([line for line in same if line.changes])
             _name_defaults(same)
+        for line in own:
+            line.details += ["reference"] if line.run.reference else []
         _name_revisions(own)
         _tell_twins_apart(suite)
 

@@ -26,6 +26,11 @@ class Curve(NamedTuple):
     y: np.ndarray
     seconds: np.ndarray | None = None
 
+    @property
+    def spacing(self) -> float:
+        """The usual distance between evaluations, or 0 if there is only one."""
+        return float(np.median(np.diff(self.x))) if len(self.x) > 1 else 0.0
+
     def select(self, keep: np.ndarray) -> "Curve":
         seconds = None if self.seconds is None else self.seconds[keep]
         return Curve(self.x[keep], self.y[keep], seconds)
@@ -77,6 +82,14 @@ class Run:
     """The values that stop it once confirmed, so that only its last evaluation can meet them."""
     cut_short: bool = False
     """Whether its last evaluation lies beyond the range that is compared."""
+    budget: float | None = None
+    """The steps that it was to train for, where that is recorded."""
+    reference: bool = False
+    """Whether `--reference` added it. Such runs are never pooled with the user's."""
+    finals: dict[str, float] = field(default_factory=dict)
+    """Final scores by metric, where they are not the last evaluation's."""
+    scoring: str = ""
+    """What its final score is, if not what was asked for."""
     curves: dict[str, Curve] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -104,7 +117,9 @@ class Run:
         self.curves[metric] = curve.select(np.append(np.diff(curve.x) > 0, True))
 
     def final(self, metric: str) -> float | None:
-        """The value at the last evaluation, or None if the run lacks the metric."""
+        """Its final score, or None if the run lacks the metric."""
+        if metric in self.finals:
+            return self.finals[metric]
         return float(self.curves[metric].y[-1]) if metric in self.curves else None
 
     def values(self, keys: Iterable[str]) -> tuple[str, ...]:
@@ -115,7 +130,8 @@ class Run:
         """What runs of one task share if they differ only in their seeds."""
         texts = ((key, as_text(value)) for key, value in self.settings.items())
         settings = frozenset(pair for pair in texts if pair[1] != "none")
-        return self.name, self.format, self.untested, settings, frozenset(self.revisions.items())
+        revisions = frozenset(self.revisions.items())
+        return self.name, self.format, self.untested, self.reference, settings, revisions
 
 
 def differing(runs: list[Run], keys: Iterable[str] | None = None) -> list[str]:

@@ -34,6 +34,15 @@ def smoothed(curve: Curve, window: int) -> Curve:
     return curve._replace(y=sums / np.minimum(np.arange(1, len(sums) + 1), window))
 
 
+def smoothed_over(curve: Curve, span: float) -> Curve:
+    """Average each value with those less than `span` before it, however many they are."""
+    stops = np.arange(1, len(curve.x) + 1)
+    starts = np.minimum(np.searchsorted(curve.x, curve.x - span, "right"), stops - 1)
+    # Summed window by window: in a running sum, one huge loss would swamp all later ones.
+    sums = np.add.reduceat(np.append(curve.y, 0), np.column_stack([starts, stops]).ravel())[::2]
+    return curve._replace(y=sums / (stops - starts))
+
+
 def aligned(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray]:
     """Return a grid [X] and values [seeds, X]: linear between evaluations, NaN outside them."""
     grid = np.unique(np.concatenate([curve.x for curve in curves]))
@@ -110,15 +119,52 @@ def interquartile_mean(tasks: Sequence[np.ndarray]) -> Estimate:
     Each task weighs the same however many seeds it has. With equal numbers, this is
     `scipy.stats.trim_mean(scores, 0.25)`.
     """
-    rng = np.random.default_rng(0)
+    return _with_interval(_resampled_iqm(tasks, 0), tasks)
+
+
+def _stratified(tasks: Sequence[np.ndarray], seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Scores [1 + RESAMPLES, all seeds], whose row 0 is the sample itself, and their weights."""
+    rng = np.random.default_rng(seed)
     draws = [np.vstack([task, rng.choice(task, (RESAMPLES, len(task)))]) for task in tasks]
-    scores = np.hstack(draws)  # [1 + RESAMPLES, all seeds]; row 0 is the sample itself
     weights = np.concatenate([np.full(len(task), 1 / len(task) / len(tasks)) for task in tasks])
+    return np.hstack(draws), weights
+
+
+def _resampled_iqm(tasks: Sequence[np.ndarray], seed: int) -> np.ndarray:
+    scores, weights = _stratified(tasks, seed)
     order = np.argsort(scores, axis=1)
     cut = len(weights) // 4 / len(weights)
     kept = np.diff(weights[order].cumsum(axis=1).clip(cut, 1 - cut), axis=1, prepend=cut)
-    means = (np.take_along_axis(scores, order, axis=1) * kept).sum(axis=1) / kept.sum(axis=1)
-    return _with_interval(means, tasks)
+    return (np.take_along_axis(scores, order, axis=1) * kept).sum(axis=1) / kept.sum(axis=1)
+
+
+def iqm_gap(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> Estimate:
+    """Our interquartile mean less theirs. The two are resampled independently."""
+    return _with_interval(_resampled_iqm(ours, 0) - _resampled_iqm(theirs, 1), [*ours, *theirs])
+
+
+def performance_profile(tasks: Sequence[np.ndarray], levels: np.ndarray) -> np.ndarray:
+    """The share of runs that score above each level [L], each task weighing the same.
+
+    Returns it and its pointwise 95% stratified bootstrap band [3, L] (Agarwal et al., 2021).
+    """
+    scores, weights = _stratified(tasks, 0)
+    shares = (_with_interval((scores > level) @ weights, tasks) for level in levels)
+    return np.array(list(shares), float).T
+
+
+def significantly_below(ours: np.ndarray, best: np.ndarray) -> bool:
+    """Whether our mean is lower, at p < 0.05 in Welch's two-sided t-test. Each needs two seeds."""
+    from scipy.special import stdtr
+
+    gap, sizes = best.mean() - ours.mean(), np.array([len(ours), len(best)])
+    errors = np.array([ours.var(ddof=1), best.var(ddof=1)]) / sizes  # of the means, squared
+    if gap <= 1e-12 * abs(best.mean()):
+        return False
+    if not errors.any():
+        return True
+    freedom = 1 / ((errors / errors.sum()) ** 2 / (sizes - 1)).sum()
+    return bool(2 * stdtr(freedom, -gap / np.sqrt(errors.sum())) < 0.05)
 
 
 def probability_of_improvement(

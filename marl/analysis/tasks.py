@@ -25,6 +25,11 @@ def is_of_the_method(revision: str) -> bool:
     return bool(_OF_THE_METHOD.fullmatch(revision))
 
 
+def is_rule(key: str) -> bool:
+    """Whether a setting is part of the task, even where the user left it alone."""
+    return key.startswith("env.") and not _NOT_RULES.fullmatch(key)
+
+
 def rename_envs(runs: list[Run], rename: Mapping[str, str]) -> None:
     """Runs whose environments get the same name share a panel."""
     for name, members in split(runs, lambda run: rename.get(run.env, run.env)).items():
@@ -92,8 +97,7 @@ def _details(runs: list[Run], summed: bool) -> dict[Run, list[str]]:
         own = alike[0].format == OWN_FORMAT
         options = [set(run.settings) for run in alike]
         known = set.union(*options) if own else set.intersection(*options)
-        rules = [key for key in known if key.startswith("env.") and not _NOT_RULES.fullmatch(key)]
-        others = differing(alike, rules)
+        others = differing(alike, filter(is_rule, known))
         for run in alike:
             keys[run] = sorted({*keys[run], *others})
 

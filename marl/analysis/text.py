@@ -17,7 +17,7 @@ _METRICS = {
     "train_return": "Training return",
     "train_length": "Training episode length",
 }
-_SUITES = {"battle": "built-in simulator", "smac": "StarCraft II", "smacv2": "StarCraft II"}
+SUITES = {"battle": "built-in simulator", "smac": "StarCraft II", "smacv2": "StarCraft II"}
 X_TITLES = {
     "steps": "Environment steps",
     "iterations": "Training iterations",
@@ -94,7 +94,7 @@ def described(name: str, details: list[str]) -> str:
 
 def with_origin(name: str, suite: str) -> str:
     """Say whether a battle was simulated or played in the real game."""
-    return f"{name} \u00b7 {_SUITES[suite]}" if suite in _SUITES else name
+    return f"{name} \u00b7 {SUITES[suite]}" if suite in SUITES else name
 
 
 def count(value: float) -> str:

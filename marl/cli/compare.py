@@ -26,15 +26,47 @@ def command(
     out: Annotated[
         list[Path] | None,
         typer.Option(
-            help="A figure (.png, .pdf, .svg), table (.csv, .md, .tex) or marl-eval .json to "
-            f"write. Repeatable. [default: {DEFAULT_FIGURE}, unless --json]"
+            help="A figure (.png, .pdf, .svg), table (.csv, .md, .tex), report (.html) or "
+            f"marl-eval .json. Repeatable. [default: {DEFAULT_FIGURE}, unless --json]"
         ),
     ] = None,
     x: Annotated[str, typer.Option("--x", help="steps, or seconds of wall-clock time.")] = "steps",
     statistic: Annotated[
         str, typer.Option(help="median with quartiles; mean or iqm with a bootstrap interval.")
     ] = "median",
+    final: Annotated[
+        str,
+        typer.Option(
+            metavar="last:K|fresh:N",
+            help="A seed's score: its last K evaluations, or its final policy on N new episodes.",
+        ),
+    ] = "last:1",
+    reference: Annotated[
+        bool, typer.Option("--reference", help="Add the installed baselines of the same tasks.")
+    ] = False,
+    aggregate: Annotated[
+        str, typer.Option(help="Where a method lacks a task, keep all-methods or all-tasks.")
+    ] = "all-methods",
+    table: Annotated[
+        str, typer.Option(help="In .tex and .md: paper (tasks by methods), or details as printed.")
+    ] = "paper",
+    plot: Annotated[
+        str, typer.Option(help="The figure's panels: any of curves,aggregate,profile.")
+    ] = "curves",
+    columns: Annotated[
+        int | None, typer.Option(help="Fit figures and .tex to 1 or 2 columns of a paper.")
+    ] = None,
+    highlight: Annotated[
+        list[str] | None, typer.Option(metavar="METHOD", help="Set a method off. Repeatable.")
+    ] = None,
+    colour: Annotated[
+        list[str] | None,
+        typer.Option("--colour", "--color", metavar="METHOD=COLOUR", help="Repeatable."),
+    ] = None,
     smooth: Annotated[int, typer.Option(help="Evaluations to average in the figure.")] = 1,
+    smooth_span: Annotated[
+        str | None, typer.Option(metavar="STEPS", help="Or a span to average over, such as 200k.")
+    ] = None,
     threshold: Annotated[
         float | None, typer.Option(help="Report how soon this is reached. [win rates: 0.9]")
     ] = None,
@@ -77,7 +109,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Draw and tabulate the runs under any folders, other libraries' included."""
-    from marl.analysis.compare import compare
+    from marl.tools.compare import compare
 
     outputs = out or ([] if as_json else [DEFAULT_FIGURE])
     with stdout_reserved():
@@ -87,11 +119,20 @@ def command(
             out=outputs,
             x=x,
             statistic=statistic,
+            final=final,
+            reference=reference,
+            aggregate=aggregate,
+            table=table,
+            plot=plot.replace(",", " ").split(),
+            columns=columns,
+            highlight=highlight or (),
+            colour=dict(_split(each, "--colour", "METHOD=COLOUR") for each in colour or []),
             smooth=smooth,
+            smooth_span=smooth_span,
             threshold=threshold,
             until=until,
             show_seeds=show_seeds,
-            rename=dict(map(_split_rename, rename or [])),
+            rename=dict(_split(each, "--rename", "OLD=NEW") for each in rename or []),
             ignore=ignore or (),
             x_unit=x_unit,
             interval=interval,
@@ -131,11 +172,11 @@ def _playable(text: str) -> Any:
     return Baseline(found[1] or plugin_title(found[2]), play=partial(evaluate_beside, found[2]))
 
 
-def _split_rename(text: str) -> tuple[str, str]:
+def _split(text: str, option: str, form: str) -> tuple[str, str]:
     """Split at the first equals sign outside brackets, as labels hold some: "qmix (her=4)=HER"."""
     depth = 0
     for index, character in enumerate(text):
         depth += (character == "(") - (character == ")")
         if character == "=" and depth == 0 and 0 < index < len(text) - 1:
             return text[:index], text[index + 1 :]
-    raise UserError(f"--rename {text!r} must have the form OLD=NEW.")
+    raise UserError(f"{option} {text!r} must have the form {form}.")

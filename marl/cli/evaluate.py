@@ -2,8 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -29,8 +31,8 @@ def command(
     policy: Annotated[
         str,
         Argument(
-            help="A run folder, a policy file, a PyMARL agent.th, a rule py:FILE:FUNCTION, "
-            "random or heuristic."
+            help="A run folder or a folder of them, a policy file, a PyMARL agent.th, a rule "
+            "py:FILE:FUNCTION, random or heuristic."
         ),
     ],
     against: Annotated[
@@ -50,21 +52,68 @@ def command(
     fixed, rows = _parse_rows(assignments or [])
     with stdout_reserved():
         from marl.common.credentials import masked_settings
-        from marl.tools.evaluate import evaluate
+        from marl.tools.evaluate import evaluate, runs_under
 
-        shared: dict[str, Any] = {"episodes": episodes, "seed": seed, "agent": agent}
-        results = [
-            evaluate(policy, env, against=against, settings={"env": fixed, **row}, **shared)
-            for row in rows
-        ]
-    rows = list(map(masked_settings, rows))
-    if not as_json:
-        print(_report(results[0]) if len(rows) == 1 else _table(rows, results))
+        def play(one: str) -> list["Evaluation"]:
+            shared: dict[str, Any] = {"episodes": episodes, "seed": seed, "agent": agent}
+            return [
+                evaluate(one, env, against=against, settings={"env": fixed, **row}, **shared)
+                for row in rows
+            ]
+
+        runs = runs_under(policy)
+        results, skipped = _play_each(runs, play) if runs else (play(policy), {})
+    shown = list(map(masked_settings, rows)) * (len(results) // len(rows))
+    entries = [{"options": row} | asdict(each) for row, each in zip(shown, results, strict=True)]
+    if runs and as_json:
+        reasons = [{"path": path, "reason": reason} for path, reason in skipped.items()]
+        print_json({"runs": entries, "skipped": reasons})
+    elif runs:
+        _show_runs(shown, results, skipped)
+    elif as_json:
+        print_json(asdict(results[0]) if len(rows) == 1 else {"rows": entries})
     elif len(rows) == 1:
-        print_json(asdict(results[0]))
+        print(_report(results[0]))
     else:
-        pairs = zip(rows, results, strict=True)
-        print_json({"rows": [{"options": row} | asdict(result) for row, result in pairs]})
+        print("\n".join([*_heading(results[0], shown[0]), _table(shown, results)]))
+
+
+def _play_each(
+    runs: list[Path], play: Callable[[str], list["Evaluation"]]
+) -> tuple[list["Evaluation"], dict[str, str]]:
+    """Return the results, and why each of the other runs could not be played."""
+    from marl.analysis.text import printable
+
+    results, skipped = [], {}
+    for run in map(str, runs):
+        try:
+            results += play(run)
+        except UserError as error:
+            skipped[run] = str(error)
+    if not results:
+        reasons = {reason: printable(f"  {run}: {reason}") for run, reason in skipped.items()}
+        raise UserError("\n".join(["No run could be played.", *list(reasons.values())[:5]]))
+    return results, skipped
+
+
+def _show_runs(
+    rows: list[dict[str, Any]], results: list["Evaluation"], skipped: dict[str, str]
+) -> None:
+    from marl.analysis.text import described, option_details, printable, with_origin
+
+    named = []
+    for row, result in zip(rows, results, strict=True):
+        changed = {key: value for key, value in result.changed.items() if key not in row}
+        task = described(result.env, option_details(changed))
+        task = with_origin(task, result.env.partition(":")[0])
+        names = {"run": result.policy, "task": task, "step": f"{result.steps:,}"}
+        named.append({key: printable(name) for key, name in names.items()} | row)
+    first = results[0]
+    sides = f" (A) and {first.against.policy} (B)" if first.against else ""
+    print(f"Each run's best policy{sides}, {len(first.returns)} episodes, 95% intervals")
+    print(_table(named, results))
+    for run, reason in skipped.items():
+        print(printable(f"Skipped {run}: {reason}"), file=sys.stderr)
 
 
 def _parse_rows(assignments: list[str]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -102,8 +151,7 @@ def _table(rows: list[dict[str, Any]], results: list["Evaluation"]) -> str:
             cells |= _figures(result)
         lines.append(cells)
     heads = list(dict.fromkeys(name for line in lines for name in line))
-    table = _aligned([[line.get(name, "") for name in heads] for line in lines], heads)
-    return "\n".join([*_heading(results[0], rows[0]), table])
+    return _aligned([[line.get(name, "") for name in heads] for line in lines], heads)
 
 
 def _heading(result: "Evaluation", varied: Mapping[str, Any]) -> list[str]:

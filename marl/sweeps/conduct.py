@@ -65,9 +65,9 @@ def sweep(
     grid.report_failures()
     assert comparison is not None
     if grid.others():
-        from marl.analysis.compare import compare
+        from marl.analysis.compare import compare_runs
 
-        return compare([job.plan.out for job in grid.jobs])
+        return compare_runs([job.plan.out for job in grid.jobs])
     return comparison
 
 
@@ -129,11 +129,11 @@ class Sweep:
 
     def compare_folder(self) -> tuple["Comparison | None", list[Path]]:
         """Compare all runs in the folder, since its files stand for it, and say what is written."""
-        from marl.analysis.compare import compare
+        from marl.analysis.compare import compare_runs
 
         folders = [job.plan.out for job in self.jobs if job.plan.out.exists()]
         try:
-            comparison = compare([*folders, *self.others()])
+            comparison = compare_runs([*folders, *self.others()])
         except UserError:
             if any(job.state != "failed" for job in self.jobs):
                 raise

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from marl.analysis.grouping import Panel
+from marl.analysis.grouping import Panel, natural
 from marl.analysis.intervals import Interval, mean_interval, paired_rate_interval, rate_interval
 from marl.analysis.runs import OWN_FORMAT
 from marl.common.errors import UserError
 from marl.envs import EnvName
 from marl.store.folder import RunFolder
 from marl.store.loaded import Origin
-from marl.tools.match import Match, Playable, Player, Venue, open_match
+from marl.tools.match import SCRIPTED, Match, Playable, Player, Venue, open_match
 from marl.training.collect import Collector
 from marl.training.history import figures, reported
 
@@ -87,6 +87,17 @@ def evaluate(
     if not others:
         return first
     return replace(first, against=others[0], difference=_difference(first, others[0]))
+
+
+def runs_under(path: str) -> list[Path]:
+    """The run folders below `path`, unless it is itself a run or something else that can play."""
+    folder = Path(path).expanduser()
+    is_one = any((folder / name).is_file() for name in ("best.safetensors", "run.json", "agent.th"))
+    if path in SCRIPTED or is_one or not folder.is_dir():
+        return []
+    records = (record for record in folder.rglob("run.json") if record.is_file())
+    runs = [record.parent for record in records if RunFolder(record.parent).config.is_file()]
+    return sorted(runs, key=lambda run: natural(str(run)))
 
 
 def evaluate_beside(policy: Playable, panel: Panel) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from matplotlib.collections import LineCollection
 from PIL import Image
 
 import marl
+from marl.analysis.styles import method_styles
 from tests.analysis.files import own_run, sacred, three_arrays
 from tests.analysis.results import groups, texts, warned
 
@@ -132,6 +133,42 @@ def test_a_method_keeps_its_colour_and_smoothing_is_stated(tmp_path):
     assert (vdn.get_ydata()[-1], result.table.final[0]) == (0.75, 1)
 
 
+def test_a_method_has_its_colour_whatever_is_drawn_beside_it(tmp_path, monkeypatch):
+    def styles_as_json(comparison, kind, options):
+        return json.dumps(method_styles(comparison._panels, options))
+
+    def colours(*names, **options):
+        marl.compare([tmp_path / name for name in names], out=tmp_path / "out/a.png", **options)
+        styles = json.loads((tmp_path / "out/a.png").read_text())
+        return {label: style["color"] for label, style in styles.items()}
+
+    monkeypatch.setattr("marl.analysis.comparison.Comparison._drawn", styles_as_json)
+    names = [*"abcdefgh", "vdn", "qmix"]  # some of them hash to one colour
+    for name in names:
+        own_run(tmp_path / name, alg=name)
+    alone = {name: colours(name)[name] for name in names[::-1]}
+    assert colours(*names) == alone and len(set(alone.values())) == len(names)
+    assert colours("a", "qmix", rename={"a": "Ours"})["Ours"] == alone["a"]
+    assert colours("vdn", "qmix", colour={"vdn": "red"}) == {"vdn": "#FF0000", "qmix": "#0072B2"}
+
+
+@pytest.mark.parametrize("options", [{"smooth": 3}, {"smooth_span": "2.5k"}])
+def test_smoothing_spans_the_same_steps_at_any_rate_of_evaluation(tmp_path, options):
+    for alg, every in ("often", 100), ("seldom", 1000):
+        steps = range(0, 10_001, every)
+        own_run(tmp_path / alg, alg=alg, steps=steps, wins=[step / 10_000 for step in steps])
+    often, seldom = marl.compare(tmp_path, **options).figure().axes[0].lines
+    assert [often.get_ydata()[-1], seldom.get_ydata()[-1]] == pytest.approx([0.88, 0.9])
+
+
+@pytest.mark.parametrize("until", [None, 2200])
+def test_seeds_that_overshoot_their_budget_unequally_end_together(tmp_path, until):
+    for seed, end in enumerate((2000, 2100, 2600)):
+        own_run(tmp_path / str(seed), seed=seed, steps=(0, 1000 + 200 * seed, end))
+    result = marl.compare(tmp_path, until=until)
+    assert len(result.figure().axes[0].lines) == 1 and not result.warnings
+
+
 def test_across_tasks_uses_shared_tasks_and_scales_returns(tmp_path):
     finals = {"a": {"x": (10, 30), "y": (0, 20)}, "b": {"x": (3, 2), "y": (1, 0)}, "c": {"x": (9,)}}
     for env, methods in finals.items():
@@ -160,13 +197,18 @@ def test_names_stay_text_in_every_output(tmp_path):
     rows = list(csv.DictReader(out["csv"].read_text().splitlines()))
     assert [row["label"] for row in rows] == ["'=SUM(A1)", names[1]]
     assert r"\_a\$\textbackslash{}b\{\$ 5\%\textbar{}{[}red{]}" in out["tex"].read_text()
-    assert r"| \_a\$\\b{\$ 5%\|[red] |" in out["md"].read_text()
+    assert r" \_a\$\\b{\$ 5%\|[red] |" in out["md"].read_text()
     assert names[1] in repr(result)
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"out": "a.jpg"}, {"smooth": 0}, {"statistic": "max"}, {"threshold": 90}, {"ignore": "nil"}],
+    [
+        *({"out": "a.jpg"}, {"smooth": 0}, {"statistic": "max"}, {"threshold": 90}),
+        *({"ignore": "nil"}, {"highlight": "nil"}, {"colour": {"qmix": "nil"}}, {"columns": 3}),
+        *({"final": "fresh"}, {"final": "last:0"}, {"final": "fresh:9", "until": 5}),
+        *({"smooth": 2, "smooth_span": 5}, {"plot": "profile"}, {"plot": []}),
+    ],
 )
 def test_bad_options_are_refused(tmp_path, options):
     with pytest.raises(marl.UserError):
@@ -201,17 +243,19 @@ def test_our_own_tables_are_not_mistaken_for_damaged_runs(tmp_path):
     assert read.table.loc[:, :"seeds_reaching"].equals(first.table.loc[:, :"seeds_reaching"])
 
 
-def test_legends_of_many_methods_stay_inside_the_figure_and_clear_of_everything(tmp_path):
+@pytest.mark.parametrize(("columns", "inches"), [(1, 3.25), (2, 6.75)])
+def test_one_legend_and_all_text_fit_a_papers_columns(tmp_path, columns, inches):
     algs = ["iql", "vdn", "qmix", "qatten", "dmaq", "qtran_base", "owqmix", "mappo", "long " * 20]
     for task, number in enumerate((9, 8, 4, 2)):
         for index, alg in enumerate(algs[:number]):
             own_run(tmp_path / f"{task}-{index}", f"game:{task}", alg)
-    figure = marl.compare(tmp_path).figure()
+    figure = marl.compare(tmp_path, columns=columns).figure()
     figure.draw_without_rendering()
-    legends = [axes.get_legend().get_window_extent() for axes in figure.axes]
-    for legend in legends:
-        assert legend.count_overlaps(legends + [axes.bbox for axes in figure.axes]) == 1
-        assert all(figure.bbox.contains(*corner) for corner in legend.corners())
+    (legend,) = figure.legends
+    assert figure.get_figwidth() == inches and not any(axes.get_legend() for axes in figure.axes)
+    assert not legend.get_window_extent().count_overlaps([axes.bbox for axes in figure.axes])
+    whole = figure.get_tightbbox()
+    assert all(figure.bbox_inches.contains(*corner) for corner in whole.corners())
 
 
 def test_a_dense_curve_is_drawn_with_few_points_and_all_its_spikes(tmp_path):

@@ -142,7 +142,7 @@ def test_means_and_sums_that_cannot_be_converted_share_no_table(tmp_path):
     point = {"step_count": 2030, "return": [1], "agents_return": [1]}
     marl_eval(tmp_path / "benchmarl.json", {"seed_0": {"step_1": point}})
     averaged(tmp_path / "another task")
-    result = marl.compare(tmp_path, metric="return", out=tmp_path / "out.md")
+    result = marl.compare(tmp_path, metric="return", out=tmp_path / "out.md", table="details")
     tables = (tmp_path / "out.md").read_text().split("Test return, ")[1:]
     found = {
         text.split()[0]: [name for name in ("ippo", "Sacred", "gym:") if name in text]

@@ -1,6 +1,7 @@
 """Final policies on new episodes, and the file that keeps their scores."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 import marl
 from marl.analysis.fresh import kept_scores
 from marl.tools.fresh import fresh_score
-from tests.runs.helpers import small_run
+from tests.runs.helpers import command, outcome, small_run
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +64,28 @@ def test_a_policy_is_not_scored_under_other_rules(tmp_path):
     with pytest.raises(marl.UserError, match="the battle revision was 3"):
         fresh_score(run, 5)
     assert not (run / "fresh.json").exists()
+
+
+def test_compare_plays_each_policy_once_and_its_report_repeats_the_runs(runs, monkeypatch, capsys):
+    monkeypatch.chdir(runs.parent)
+    result = marl.compare("runs", metric="return", final="fresh:20", out="report.html")
+    scores = [kept_scores(run)[20].figures["return"] for run in sorted(runs.iterdir())]
+    assert result.table.final[0] == pytest.approx(sum(scores) / 2) and not result.warnings
+    monkeypatch.delattr("marl.tools.fresh.play_fresh")
+    assert marl.compare("runs", metric="return", final="fresh:20").table.equals(result.table)
+
+    line = re.findall(r"<pre>marl (.*)", Path("report.html").read_text())[0]
+    assert command(line, capsys)[0] == 0
+    assert outcome(Path(line.split()[-1])) == outcome(runs / "seed-3")
+
+
+def test_evaluate_takes_a_folder_of_runs(runs, capsys):
+    shutil.copytree(runs / "seed-3", runs / "cut", ignore=shutil.ignore_patterns("*.safetensors"))
+    content = json.loads(command(f"evaluate {runs} --episodes 9 --json", capsys)[1])
+    alone = [marl.evaluate(runs / f"seed-{seed}", episodes=9) for seed in (3, 4)]
+    assert [(run["policy"], run["returns"]) for run in content["runs"]] == [
+        (result.policy, result.returns) for result in alone
+    ]
+    assert [entry["path"] for entry in content["skipped"]] == [str(runs / "cut")]
+    _, out, errors = command(f"evaluate {runs} random --episodes 9", capsys)
+    assert "seed-4" in out and "A - B" in out and "no policy" in errors

@@ -40,7 +40,7 @@ _SHORT_FOR = {"agent.name": "agent", "mixer.name": "mixer"}
 
 def read_run_folder(folder: Path, request: Request) -> Run:
     record = upgrade_record(read_config(folder / "run.json"))
-    run = _described(folder, record, _read_settings(folder / "config.yaml"), request)
+    run = _described(folder, record, read_settings(folder / "config.yaml"), request)
     if not (folder / "evaluate_itr.npy").exists():
         if run.failed:
             return run
@@ -104,6 +104,7 @@ def _described(
         seed=seed_of(record.get("seed")),
         status=str(record.get("status")),
         complete=record.get("status") == "finished",
+        budget=number(config.get("steps")),
         settings=settings,
         changed=changed,
         # One number for the whole team is used as it is, here and in EPyMARL.
@@ -136,7 +137,7 @@ def _confirm(run: Run, record: Mapping[str, Any]) -> None:
             curve.y[-1] = confirmed
 
 
-def _read_settings(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError("config.yaml is missing.")
     # Parsing YAML is most of a run's reading time, and seeds differ in one line of it.
