@@ -29,7 +29,7 @@ ALGORITHMS = {
     "masac": "marl.algorithms.actor_critic.recipes",
     "pddpg": "marl.algorithms.actor_critic.recipes",
 }
-ALIASES = {"qplex": "dmaq", "qtran": "qtran_base"}
+ALIASES = {"dqn": "iql", "qplex": "dmaq", "qtran": "qtran_base"}
 
 
 def canonical_name(name: str, preset: object = None, env: str = "") -> str:

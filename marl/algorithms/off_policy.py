@@ -40,6 +40,7 @@ class OffPolicyConfig(AlgorithmConfig):
         1.0, ge=0, description="Gradient updates per collected episode (the replay ratio)."
     )
     updates_per_step: float = Field(0.0, ge=0, description="Further updates per collected step.")
+    clip_rewards: bool = Field(False, description="Clip rewards to [-1, 1] for learning only.")
     reward_scale: float = Field(1.0, gt=0, description="Multiplies rewards for learning only.")
     normalise_rewards: bool = Field(
         False, description="Also divide them by the size of recent returns, outliers aside."
@@ -134,6 +135,7 @@ class OffPolicy(Algorithm):
         """The discounted return from each step, [B, T, K], of the rewards that are learnt."""
         reward = episodes.agent_rewards if self.own_rewards else episodes.reward[..., None]
         assert reward is not None
+        reward = reward.clip(-1, 1) if self.config.clip_rewards else reward
         return discounted_returns(reward, episodes.valid, self.config.gamma, beyond)
 
     @property
@@ -242,6 +244,9 @@ class OffPolicy(Algorithm):
         self.priorities.renew(batch.sequence_sums(errors) / self.reward_factor, batch.lengths)
 
     def _scaled(self, batch: Batch) -> Batch:
+        for rewards in (batch.reward, batch.agent_rewards):
+            if rewards is not None and self.config.clip_rewards:
+                rewards.clamp_(-1, 1)
         for rewards in (batch.reward, batch.agent_rewards, batch.extra.get("returns")):
             if rewards is not None:
                 rewards *= self.reward_factor

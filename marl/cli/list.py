@@ -7,6 +7,8 @@ OUTSIDE = {
     "pettingzoo:MODULE": "such as pettingzoo:mpe2.simple_spread_v4",
     "gym:[MODULE:]ID": "such as gym:CartPole-v1 or gym:lbforaging:Foraging-8x8-2p-3f-v3",
     "vmas:SCENARIO": "such as vmas:football",
+    "mamujoco:ROBOT-SPLIT": "such as mamujoco:HalfCheetah-2x3 or mamujoco:Reacher-2x1",
+    "atari:GAME": "such as atari:Pong, for a team of one",
     "py:FILE_OR_MODULE:FACTORY": "your own",
 }
 

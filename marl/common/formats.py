@@ -165,6 +165,9 @@ _TO_FORMAT_2: list[Change] = [
     Added("settings", "teammate_actions", False, beside="hidden"),
     Added("settings", "priority", 0.0, beside="buffer_episodes"),
     Added("settings", "priority_beta", 0.4, beside="buffer_episodes"),
+    Added("settings", "image_encoder", "small", beside="hidden"),
+    Added("settings", "bfloat16", False, beside="hidden"),
+    Added("settings", "clip_rewards", False, beside="normalise_rewards"),
     Added("settings", "central_weight", 1.0, beside="central_hidden"),
     Added("settings", "soft_choices", False, beside="gumbel_temperature"),
     Added("settings", "policy_gain", 0.01, beside="gae_lambda"),
@@ -186,6 +189,7 @@ _TO_FORMAT_2: list[Change] = [
     # Specs
     Rewritten("spec", lambda spec, _: learners.entities_from_targets(spec)),
     Added("spec", "own_rewards", False),
+    Added("spec", "stacked_frames", False),
     # Checkpoints and replay
     Rewritten("state", _learner_state),
     Added("state", "stopped_within", 0),

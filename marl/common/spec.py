@@ -120,6 +120,9 @@ class EnvSpec:
     """Scores at which the task counts as solved, as a mean over 100 training episodes."""
     image: tuple[int, int, int] | None = None
     """Height, width and channels when an observation is a flattened uint8 image."""
+    stacked_frames: bool = False
+    """The image's channels are the latest frames, oldest first, so replay need keep only the last.
+    An episode's first frame stands in for those before it."""
     state_is_obs: bool = False
     """The state is the agents' observations in a row, so replay need not store it."""
     unit_dim: int = 0

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl.common.spec import ActionSpec, Task
+from marl.common.spec import ActionSpec, EnvSpec, Task
 from marl.data.episodes import Array, Episodes, on_host
 
 Columns = dict[str, Tensor]
@@ -233,6 +233,11 @@ class Batch:
         }
         if task.codec is None:
             obs, avail, alive = picked["obs"], picked["avail"], picked["alive"]
+            if (depth := stack_depth(task.spec)) > 1:
+                earliest = np.repeat(starts - (0 if offsets is None else offsets), widths)
+                past = (tensor(np.maximum(rows - age, earliest)) for age in range(depth - 1, 0, -1))
+                screens = [columns["obs"].index_select(0, at) for at in past]
+                obs = torch.stack([*screens, obs], dim=-1).flatten(-2)
             state = obs.flatten(1) if task.spec.state_is_obs else picked["state"]
         elif task.resident:
             obs, state, avail, alive = task.codec.decode(picked["snapshot"])
@@ -288,6 +293,8 @@ def to_columns(
     def take(values: Array, at: np.ndarray) -> Tensor:
         return torch.as_tensor(values[episode, at]).to(device, non_blocking=True)
 
+    if (depth := stack_depth(task.spec)) > 1:
+        episodes = replace(episodes, obs=episodes.obs[..., depth - 1 :: depth])
     if task.codec is not None:
         names = ["snapshot"]
     else:
@@ -307,6 +314,11 @@ def to_columns(
             column = column.float()
         columns[name] = column.index_fill_(0, last_frames, 0)
     return columns
+
+
+def stack_depth(spec: EnvSpec) -> int:
+    """How many frames an observation shows. Columns hold only the latest."""
+    return spec.image[2] if spec.image and spec.stacked_frames else 1
 
 
 def stored_action_dtype(actions: ActionSpec) -> torch.dtype:

@@ -8,7 +8,14 @@ import torch
 
 from marl.common.errors import UserError
 from marl.common.spec import Task
-from marl.data.batch import Batch, Columns, static_length, stored_action_dtype, to_columns
+from marl.data.batch import (
+    Batch,
+    Columns,
+    stack_depth,
+    static_length,
+    stored_action_dtype,
+    to_columns,
+)
 from marl.data.episodes import Episodes, on_host
 
 SLACK = 1.25  # room beyond the stored frames, so that they are seldom moved
@@ -21,7 +28,7 @@ def frame_bytes(task: Task) -> int:
     step = spec.n_agents * (action + 4 * spec.has_agent_rewards) + 5
     if task.codec is not None:
         return step + task.codec.snapshot_bytes
-    per_agent = spec.obs_dim * (1 if spec.image else 4) + spec.n_actions + 1
+    per_agent = spec.obs_dim // stack_depth(spec) * (1 if spec.image else 4) + spec.n_actions + 1
     return step + spec.n_agents * per_agent + (0 if spec.state_is_obs else 4 * spec.state_dim)
 
 

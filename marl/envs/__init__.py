@@ -20,6 +20,8 @@ FAMILIES = {
     "pettingzoo": "marl.envs.outside.pettingzoo_family",
     "gym": "marl.envs.outside.gym_family",
     "vmas": "marl.envs.outside.vmas_family",
+    "mamujoco": "marl.envs.outside.mamujoco_family",
+    "atari": "marl.envs.outside.atari_family",
     "py": "marl.envs.outside.py_family",
 }
 BUILT_IN = ("battle", "game", "sport")

@@ -19,6 +19,13 @@ class NetworkConfig(Config):
         False,
         description="Centre and shrink observations and mixers' states, by the first rollout.",
     )
+    image_encoder: Literal["small", "nature"] = Field(
+        default="small", description="The convolutions for pictures: a few cheap ones, or DQN's."
+    )
+    bfloat16: bool = Field(
+        default=False,
+        description="Train DQN's large layers in 16 bits, on a CPU that is faster at them.",
+    )
     sharing: Literal["all", "role", "none"] = Field(
         "all", description="Which agents share weights: all, those of one role, or none."
     )

@@ -21,6 +21,8 @@ class Linear(nn.Linear):
     """Large products on one thread go to NumPy's BLAS, which on AMD is much faster than torch's."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if input.dtype == torch.bfloat16:  # from `NatureEncoder`; what follows needs 32 bits
+            return nn.functional.linear(input, self.weight.bfloat16(), self.bias.bfloat16()).float()
         large = runs_compiled(input) and input.numel() * self.out_features >= BLAS_FROM_PRODUCTS
         if large and self.bias is not None and torch.get_num_threads() == 1:
             return functions.BlasLinear.apply(input, self.weight, self.bias)

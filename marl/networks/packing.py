@@ -7,6 +7,7 @@ from torch import Tensor
 
 from marl.data.batch import Batch, to_tensor
 from marl.networks.agents.standard import Scale, StandardAgent, in_task_order
+from marl.networks.encoders import has_fast_bfloat16
 
 
 def pack(batch: Batch, agents: Sequence[int], skip_dead: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -37,6 +38,8 @@ class PackedInputs:
     def __init__(self, agent: StandardAgent, batch: Batch, scale: Scale, skip_dead: bool) -> None:
         obs, previous, self.places = agent.prepare(batch.obs, batch.previous_actions, scale)
         inputs = agent.tower_inputs(obs, previous).flatten(0, 1)
+        if agent.config.bfloat16 and inputs.is_cpu and has_fast_bfloat16():
+            inputs = inputs.bfloat16()  # which holds every byte exactly
         self.alive, self.skip_dead = batch.alive, skip_dead
         self.towers: list[tuple[Tensor, Tensor, np.ndarray]] = []
         """For each tower: its rows of [F * N], their inputs, and the rows per time step."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from marl.algorithms.presets import Preset, by_distance
+from marl.algorithms.q_learning import atari_presets
 from marl.common.spec import EnvSpec
 
 # A trained team would be forgotten during a fresh run's random play.
@@ -171,6 +172,8 @@ def with_memory(spec: EnvSpec) -> dict[str, Any]:
 
 def general(spec: EnvSpec) -> dict[str, Any]:
     """For outside environments, whose observations and rewards may have any scale."""
+    if spec.stacked_frames:
+        return atari_presets.default()
     scaling: dict[str, Any] = {"standardise": True, "normalise_rewards": True, "reward_scale": 5.0}
     if spec.goal_dim:
         return _goal_task() | scaling

@@ -7,8 +7,17 @@ from pydantic import Field, create_model
 
 from marl.algorithms.base import AlgorithmConfig
 from marl.algorithms.presets import Preset, adjusted
+from marl.algorithms.q_learning import atari_presets
 from marl.algorithms.q_learning.core import QConfig, QLearner
-from marl.algorithms.q_learning.presets import FINE_TUNING, PRESETS, fast, gpu, pymarl2, with_memory
+from marl.algorithms.q_learning.presets import (
+    FINE_TUNING,
+    PRESETS,
+    fast,
+    gpu,
+    pymarl,
+    pymarl2,
+    with_memory,
+)
 from marl.algorithms.recipe import Recipe
 from marl.common.plugins import config_argument
 from marl.common.settings import Config
@@ -54,9 +63,10 @@ _IQL_PRESETS = {name: adjusted(preset, skip_dead=False) for name, preset in PRES
 _IQL_PRESETS["pymarl2"] = adjusted(
     pymarl2, lr=5e-4, batch_size=32, warmup_episodes=32, td_lambda=0.0
 )
+_IQL_PRESETS["paper"] = lambda spec: atari_presets.paper() if spec.stacked_frames else pymarl(spec)
 
 iql = Recipe(
-    "Independent Q-learning on the team's reward",
+    "Independent Q-learning on the team's reward; for one agent, Double DQN",
     QConfig,
     QLearner,
     _IQL_PRESETS,

@@ -10,7 +10,7 @@ from marl.common.errors import UserError
 from marl.common.spec import BATTLE_GROUPS, EnvSpec
 from marl.networks.agents.base import Agent, AgentInputs
 from marl.networks.config import STANDARD_AGENT_SETTINGS, NetworkConfig
-from marl.networks.encoders import ImageEncoder, hidden_layers
+from marl.networks.encoders import hidden_layers, image_encoder
 from marl.networks.gru import GRU
 from marl.networks.layers import Linear, add_target_scores
 from marl.networks.sorting import sort_units
@@ -29,8 +29,8 @@ class Tower(nn.Module):
     def __init__(self, config: NetworkConfig, spec: EnvSpec, n_outputs: int) -> None:
         super().__init__()
         extras = previous_width(config, spec) + spec.n_agents * config.agent_id
-        self.image = ImageEncoder(spec.image, config.hidden) if spec.image else None
-        inputs = (config.hidden if spec.image else spec.obs_dim) + extras
+        self.image = image_encoder(config, spec)
+        inputs = (self.image.features if self.image else spec.obs_dim) + extras
         self.encoder = hidden_layers([inputs] + [config.hidden] * config.layers, config.layer_norm)
         self.gru = GRU(config.hidden, config.hidden) if config.recurrent else None
         self.targets = spec.targets if config.score_targets else None
