@@ -114,7 +114,13 @@ class Algorithm(ABC):
     presets: ClassVar[Mapping[str, Any]] = ON_POLICY
     """Settings by name, each a mapping or a `Preset`. A subclass's are laid over its base's."""
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
-    agent_class: ClassVar[type[Agent] | None] = None
+    paper_by_task: ClassVar[Mapping[str, Mapping[str, Any]] | None] = None
+    """What changes in the preset `paper`, by suite and then by task. None keeps the family's."""
+    needs_team_reward: ClassVar[bool] = False
+    """Whether to refuse tasks in which each agent learns from its own reward."""
+    allows_autoregressive: ClassVar[bool] = False
+    """Whether it can train an agent whose outputs depend on earlier agents' actions."""
+    agent_class: ClassVar[type[Agent] | str | None] = None
     """The agent that it trains unless the settings name another. None is the built-in one."""
     fine_tuning: ClassVar[Mapping[str, Any]] = {}
     """Replaces the preset's values when training starts from an existing policy."""
@@ -150,6 +156,8 @@ class Algorithm(ABC):
     def build_agents(self, n_outputs: int | None = None) -> AgentNetwork:
         """A new network of the kind that the settings name, by default with A outputs."""
         config = self.config
+        if config.agent is None and isinstance(self.agent_class, str):
+            config = config.model_copy(update={"agent": {"name": self.agent_class}})
         if n_outputs not in (None, self.spec.n_actions) and self.spec.targets:
             # These two take each output for an action, and would score and reorder it as one.
             config = config.model_copy(update={"score_targets": False, "sort_units": False})
@@ -289,13 +297,15 @@ class Algorithm(ABC):
             return PolicyActor(policy, choose)
         return DeviceActor(policy, choose, capturable and self._captured is not None)
 
-    def run_step(self, step: Callable[..., Figures], batch: Batch, *flags: bool) -> Figures:
+    def run_step(self, step: Callable[..., Figures], batch: Batch, *flags: int) -> Figures:
         """Call `step(batch, *flags)`, or replay its graph. `flags` are the host's decisions."""
 
         def work(batch: Batch) -> Figures:
             return self.with_logged(step(batch, *flags))
 
-        return work(batch) if self._captured is None else self._captured(work, batch, flags)
+        if self._captured is None:
+            return work(batch)
+        return self._captured(work, batch, (step.__name__, *flags))
 
     def with_logged(self, figures: Mapping[str, Any] | None) -> Figures:
         """Add what `log` was given since the last call."""

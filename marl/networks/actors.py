@@ -61,32 +61,38 @@ class PolicyActor:
     def act(self, step: Step) -> np.ndarray:
         network, standard = self.policy.network, self.policy.network.standard
         self.ended |= step.terminated | step.truncated
-        playing = np.flatnonzero(~self.ended)
+        playing, avail = np.flatnonzero(~self.ended), torch.from_numpy(step.avail)
         with torch.no_grad() if standard is None else torch.inference_mode():
             if standard is not None and self.stepper:
                 seen = (torch.from_numpy(step.obs), self.previous)
                 obs, previous, places = standard.prepare(*seen, network.scaling)
                 values = self.stepper.step(obs.numpy(), previous.numpy(), playing)
-                outputs = in_task_order(torch.from_numpy(values), places)
+                actions = self.choose(in_task_order(torch.from_numpy(values), places), avail)
             else:
-                outputs = self._step(step, np.arange(len(self.ended)) if standard else playing)
-            actions = self.choose(outputs, torch.from_numpy(step.avail))
+                rows = np.arange(len(self.ended)) if standard else playing
+                actions = self._step(step, rows, avail)
             if standard is None or network.config.previous_action:
                 self.previous = encode_actions(actions, network.spec.actions).contiguous()
             return actions.numpy()
 
-    def _step(self, step: Step, playing: np.ndarray) -> Tensor:
-        """Outputs [B, N, K] for the episodes that `playing` lists, and zeros elsewhere."""
+    def _step(self, step: Step, playing: np.ndarray, avail: Tensor) -> Tensor:
+        """Actions [B, N, ...]. Outside the episodes that `playing` lists, outputs are zero."""
         network, rows = self.policy.network, torch.from_numpy(playing)
         outputs = torch.zeros(*self.previous.shape[:2], network.n_outputs)
-        if len(playing):
-            obs, alive = (to_tensor(array[playing], "cpu") for array in (step.obs, step.alive))
-            past = (self.previous.index_select(0, rows), self.memory.index_select(0, rows))
-            with network.playing():
-                values, memory = network.step(obs.float(), *past, alive)
-            self.memory.index_copy_(0, rows, memory)
-            outputs.index_copy_(0, rows, values)
-        return outputs
+        if not len(playing):
+            return self.choose(outputs, avail)
+        drawn = []
+
+        def choose(values: Tensor) -> Tensor:
+            drawn.append(self.choose(outputs.index_copy_(0, rows, values), avail))
+            return drawn[-1].index_select(0, rows)
+
+        obs, alive = (to_tensor(array[playing], "cpu") for array in (step.obs, step.alive))
+        past = (self.previous.index_select(0, rows), self.memory.index_select(0, rows))
+        with network.playing():
+            actions, memory = network.decide(choose, obs.float(), *past, alive)
+        self.memory.index_copy_(0, rows, memory)
+        return drawn[-1].index_copy(0, rows, actions)
 
 
 class DeviceActor:
@@ -118,9 +124,9 @@ class DeviceActor:
 
     def _step(self) -> Tensor:
         network = self.policy.network
+        seen = (self.obs, self.previous, self.memory, self.alive)
         with network.playing():
-            outputs, memory = network.step(self.obs, self.previous, self.memory, self.alive)
-        actions = self.choose(outputs, self.avail)
+            actions, memory = network.decide(lambda x: self.choose(x, self.avail), *seen)
         self.memory.copy_(memory)
         self.previous.copy_(encode_actions(actions, network.spec.actions))
         return actions

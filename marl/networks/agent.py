@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from marl.common.errors import UserError
 from marl.common.spec import EnvSpec
-from marl.data.batch import Batch
+from marl.data.batch import Batch, encode_actions
 from marl.networks.agents import build_agent, find_agent
 from marl.networks.agents.base import Agent, AgentInputs
 from marl.networks.agents.standard import StandardAgent
@@ -29,6 +30,10 @@ def sharing_unrolls(batch: Batch) -> Iterator[None]:
         yield
     finally:
         del batch.cache[_UNROLLS]
+
+
+def _tower(standard: StandardAgent, agent: int) -> int:
+    return next(i for i, group in enumerate(standard.groups) if agent in group)
 
 
 class AgentNetwork(nn.Module):
@@ -104,6 +109,33 @@ class AgentNetwork(nn.Module):
         features, after = self.agent.encode(inputs, memory)
         return self.agent.decode(features, inputs)[:, 0], after if self.memory_dim else memory
 
+    def decide(
+        self,
+        choose: Callable[[Tensor], Tensor],
+        obs: Tensor,
+        previous: Tensor,
+        memory: Tensor,
+        alive: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """`step`, but return the actions [B, N, ...] that `choose` makes of the outputs.
+
+        An autoregressive agent decodes N times, and each time one more action is settled.
+        """
+        if not self.agent.autoregressive:
+            outputs, memory = self.step(obs, previous, memory, alive)
+            return choose(outputs), memory
+        inputs = self._one_step(obs, previous, alive)
+        features, after = self.agent.encode(inputs, memory)
+        settled: list[Tensor] = []
+        for turn in range(self.spec.n_agents):
+            action = torch.zeros_like(previous)
+            if settled:
+                known = encode_actions(torch.stack(settled, dim=1), self.spec.actions)
+                action = torch.cat([known, action[:, turn:]], dim=1)
+            outputs = self.agent.decode(features, replace(inputs, action=action[:, None], cache={}))
+            settled.append(choose(outputs[:, 0])[:, turn])
+        return torch.stack(settled, dim=1), after if self.memory_dim else memory
+
     def forward(self, batch: Batch, skip_dead: bool = False) -> Tensor:
         """Return outputs [F, N, K], unrolling each sequence from an empty memory.
 
@@ -115,6 +147,15 @@ class AgentNetwork(nn.Module):
         """Return the outputs, and the features [F, N, H] that they were decoded from."""
         outputs, features = self._unrolled(batch, skip_dead)
         return outputs, features()
+
+    def outputs_of(self, batch: Batch, agent: int) -> Tensor:
+        """`forward` with `skip_dead`, sure to be right only for `agent`, which may cost less."""
+        return self(batch, skip_dead=True)
+
+    def parameters_of(self, agent: int) -> Iterator[nn.Parameter]:
+        """Those that this agent's outputs may depend on."""
+        own = self.standard
+        return (own.towers[_tower(own, agent)] if own else self).parameters()
 
     def action_places(self, batch: Batch, skip_dead: bool = False) -> Tensor | None:
         """With `sort_units`, the number [F, N, A] by which its agent knows each action."""
@@ -128,7 +169,8 @@ class AgentNetwork(nn.Module):
     def _check_width(self) -> None:
         with torch.no_grad(), torch.random.fork_rng(devices=[]), self.playing():
             obs, previous, memory = self.blank(1)
-            width = self.step(obs, previous, memory)[0].shape[-1]
+            inputs = replace(self._one_step(obs, previous, None), action=previous[:, None])
+            width = self.agent.decode(self.agent.encode(inputs, memory)[0], inputs).shape[-1]
         if width != self.n_outputs:
             raise UserError(
                 f"{type(self.agent).__name__} gives {width} outputs, and this algorithm asks for "
@@ -153,6 +195,8 @@ class AgentNetwork(nn.Module):
         for inputs in sequences.parts:
             start = batch.obs.new_zeros(len(inputs.alive), self.spec.n_agents, self.memory_dim)
             features.append(self.agent.encode(inputs, start)[0])
+            if self.agent.autoregressive:  # a frame's action is the next one's previous action
+                inputs = replace(inputs, action=inputs.previous_action.roll(-1, dims=1))
             outputs.append(self.agent.decode(features[-1], inputs))
         alive = batch.alive[..., None]
 

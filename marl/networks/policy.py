@@ -79,9 +79,9 @@ class Policy(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """`forward` where it is known who is in play, [B, N]."""
         split = self.network.memory_dim
+        seen = (obs, memory[..., split:], memory[..., :split], alive)
         with self.network.playing():
-            outputs, state = self.network.step(obs, memory[..., split:], memory[..., :split], alive)
-        actions = self.greedy(outputs, avail)
+            actions, state = self.network.decide(lambda x: self.greedy(x, avail), *seen)
         return actions, torch.cat([state, encode_actions(actions, self.spec.actions)], dim=-1)
 
     @torch.no_grad()

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from marl.algorithms import ALGORITHMS, find_recipe
 from marl.algorithms.base import Algorithm, AlgorithmConfig, is_built_in
 from marl.algorithms.recipe import Recipe
 from marl.common.errors import UserError
@@ -72,11 +73,23 @@ def with_agent_checked(request: Request, spec: EnvSpec) -> Request:
         return request
     kind = find_agent(section["name"])
     built = agents.check_trainable(kind, section, spec)
+    if built.autoregressive and not _allows_turns(request.recipe):
+        able = (name for name in ALGORITHMS if _allows_turns(find_recipe(name)))
+        raise UserError(
+            f"{request.alg} cannot train agents that choose in turn, as {section['name']} does. "
+            f"These can: {', '.join(able)}."
+        )
+    own = getattr(request.recipe.build, "agent_class", None)
     configs = plugin_arguments(kind, section, "agent.")
     given = {key: None for key in section if key != "name"}  # for those without a default
-    defaults = sections.completed(kind, section, "agent.") | given | {"name": None}
+    defaults = sections.completed(kind, section, "agent.") | given
+    defaults["name"] = own if isinstance(own, str) else None
     defaults |= plain(field_defaults(configs[0])) if configs else {}
     return replace(request, agent={"agent": defaults, "recurrent": built.memory_dim > 0})
+
+
+def _allows_turns(recipe: Recipe) -> bool:
+    return getattr(recipe.build, "allows_autoregressive", False)
 
 
 def check_plugins(plan: Plan) -> None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import torch
@@ -125,4 +125,4 @@ def _hide_host_state(algorithm: Algorithm) -> None:
         finally:
             attributes.update(hidden)
 
-    attributes["run_step"] = lambda step, *rest: run_step(partial(blind, step), *rest)
+    attributes["run_step"] = lambda step, *rest: run_step(wraps(step)(partial(blind, step)), *rest)

@@ -11,7 +11,7 @@ from marl.common.errors import UserError
 from marl.common.user_code.classes import load_class
 from marl.common.user_code.identity import refresh
 from marl.common.user_code.names import Name
-from marl.networks.agents import find_agent
+from marl.networks.agents import AGENTS, find_agent
 from marl.networks.agents.base import Agent
 from marl.networks.config import STANDARD_AGENT_SETTINGS
 from marl.runs import sections
@@ -28,8 +28,9 @@ def load_method(alg: str, given: Any, values: dict[str, Any]) -> tuple[Recipe, d
     refresh({"algorithm": given})
     own = load_class(alg) if alg.startswith("py:") else None
     is_algorithm = isinstance(own, type) and issubclass(own, Algorithm)
-    if is_algorithm and values.get("agent", {}).get("name") is None:
-        values["agent"] = values.get("agent", {}) | {"name": _own_agent(own, given)}
+    if (is_algorithm or not own) and values.get("agent", {}).get("name") is None:
+        learner = own or find_recipe(alg).build
+        values["agent"] = values.get("agent", {}) | {"name": _own_agent(learner, given)}
     named = sections.take_plugins(values)
     refresh(named)
     recipe = find_recipe(alg, values.get("mixer", {}).get("name"))
@@ -72,10 +73,14 @@ def unread_settings(recipe: Recipe) -> frozenset[str]:
 
 def _own_agent(algorithm: Any, given: Any) -> type | str | None:
     """An algorithm's `agent_class`, in a form under which its policies can find it again."""
-    if (agent := algorithm.agent_class) is None:
-        return None
+    agent = getattr(algorithm, "agent_class", None)
+    if agent is None or (isinstance(agent, str) and agent in AGENTS):
+        return agent
     if not (isinstance(agent, type) and issubclass(agent, Agent)):
-        raise UserError(f"{algorithm.__name__}.agent_class must be a subclass of marl.Agent.")
+        raise UserError(
+            f"{algorithm.__name__}.agent_class must be a subclass of marl.Agent, or one of "
+            f"{', '.join(AGENTS)}."
+        )
     home, name, member = sys.modules.get(algorithm.__module__), Name.of(given), agent.__name__
     if name.is_code and getattr(home, member, None) is agent:
         return f"py:{name.source}:{member}"

@@ -4,6 +4,7 @@ Unlike theirs, a rollout is a number of whole episodes, and minibatches never cu
 """
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar, Literal
 
@@ -13,7 +14,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from marl.algorithms.base import Algorithm, AlgorithmConfig, mean_metrics, summed
+from marl.algorithms.captured import Figures
 from marl.algorithms.ppo.critic import Critic, CriticInput, ReturnScale
+from marl.algorithms.ppo.decisions import Decisions
 from marl.algorithms.ppo.presets import FINE_TUNING, PRESETS
 from marl.common.errors import UserError
 from marl.common.spec import Task
@@ -23,7 +26,7 @@ from marl.networks.actors import Choose
 from marl.networks.agent import AgentNetwork, sharing_unrolls
 from marl.networks.config import NetworkConfig
 from marl.networks.policy import Policy
-from marl.rl.distributions import STD_RANGE, Choices, Distribution, distribution_for
+from marl.rl.distributions import STD_RANGE, Distribution, distribution_for
 from marl.rl.losses import clipped_surrogate, gae, value_errors
 from marl.rl.optimiser import Optimiser, gradients_for
 
@@ -96,13 +99,18 @@ class PPO(Algorithm):
     action_kinds = ("discrete", "multi_discrete", "continuous", "parameterised")
     fine_tuning = FINE_TUNING
     capturable = True
+    allows_autoregressive = True
+    skips_dead: ClassVar[bool] = True
+    """Whether the outputs and features of dead agents are zero, and may cost nothing."""
+    own_noise: ClassVar[bool] = False
+    """Whether each agent learns its own deviations for continuous actions."""
 
     def __init__(self, config: PPOConfig, task: Task, device: torch.device) -> None:
         if task.spec.actions.kind == "parameterised":
             self.squash = "choose"
         super().__init__(config, task, device)
         self.distribution: Distribution = self.online["distribution"]
-        self.critic: Critic = self.online["critic"]
+        self.critic: nn.Module = self.online["critic"]
         self.scale = ReturnScale().to(device)
         self.actor_optimiser, self.critic_optimiser = (
             Optimiser(self.trained(*names), eps=ADAM_EPS, clip=config.grad_clip)
@@ -112,20 +120,29 @@ class PPO(Algorithm):
         self._critic_only = False
 
     def build_networks(self) -> dict[str, nn.Module]:
-        config, actions = self.config, self.spec.actions
+        config, spec = self.config, self.spec
         agents = initialised(self.build_agents(), config.policy_gain)
-        distribution = distribution_for(actions, config.initial_std)
-        critic = Critic(config.critic_network(), self.spec, config.critic_input)
+        sets = spec.n_agents if self.own_noise else 0
+        distribution = distribution_for(spec.actions, config.initial_std, sets)
+        return {"agents": agents, "distribution": distribution, "critic": self.build_critic(agents)}
+
+    def build_critic(self, agents: AgentNetwork) -> nn.Module:
+        """What `values` calls."""
+        critic = Critic(self.config.critic_network(), self.spec, self.config.critic_input)
         initialised(critic.network, 1.0)
-        return {"agents": agents, "distribution": distribution, "critic": critic}
+        return critic
+
+    def values(self, batch: Batch) -> Tensor:
+        """Normalised values [F, K]: one for the team, or one for each agent."""
+        return self.critic(batch)
 
     def outputs(self, batch: Batch) -> Tensor:
         """The agents' logits or action means, [F, N, A]."""
-        return self.online["agents"](batch, skip_dead=True)
+        return self.online["agents"](batch, self.skips_dead)
 
     def features(self, batch: Batch) -> Tensor:
         """The features [F, N, H] that they come from."""
-        return self.online["agents"].with_features(batch, skip_dead=True)[1]
+        return self.online["agents"].with_features(batch, self.skips_dead)[1]
 
     def explore(self, outputs: Tensor, avail: Tensor) -> Tensor:
         return self.distribution.sample(outputs, avail)
@@ -139,12 +156,18 @@ class PPO(Algorithm):
         warmup = max(self.config.critic_warmup, 1 if self.config.standardise else 0)
         warming_up = bool(self.scale.count < warmup)  # it counts rollouts
         self._follow_returns(minibatches)
-        critic_only = [warming_up or not len(batch.decision_rows()) for batch in minibatches]
-        return mean_metrics(
-            self.run_step(self.update, minibatches[index], critic_only[index])
-            for _ in range(self.config.epochs)
-            for index in self.rng.permutation(len(minibatches))
-        )
+        return mean_metrics(self.improve(minibatches, warming_up))
+
+    def improve(self, minibatches: list[Batch], critic_only: bool) -> Iterator[Figures]:
+        """Take all of a rollout's steps, and yield the figures of each."""
+        idle = {id(batch) for batch in minibatches if not len(batch.decision_rows())}
+        for batch in self.passes(minibatches):
+            yield self.run_step(self.update, batch, critic_only or id(batch) in idle)
+
+    def passes(self, minibatches: list[Batch]) -> Iterator[Batch]:
+        """Each minibatch `epochs` times, in a new order for each pass."""
+        for _ in range(self.config.epochs):
+            yield from (minibatches[index] for index in self.rng.permutation(len(minibatches)))
 
     @torch.no_grad()
     def prepare(self, episodes: Episodes) -> list[Batch]:
@@ -181,37 +204,44 @@ class PPO(Algorithm):
         figures = {COLUMNS.get(name, f"loss_{name}"): loss for name, loss in losses.items()}
         for (name, (optimiser, lr)), own in zip(moving.items(), gradients, strict=True):
             figures[name] = optimiser.apply(own, self.scheduled(lr))
-        if not isinstance(self.distribution, Choices):
-            self.distribution.keep_in_range()
+        self.distribution.keep_in_range()
         return figures
 
-    def policy_loss(self, batch: Batch) -> Tensor:
-        """-L_CLIP, less the entropy bonus, over the steps of living agents."""
-        config, rows = self.config, batch.decisions()
-        log_prob, entropies = self.log_probs(batch)
-        before, advantage = (rows.pick(batch.extra[k].flatten()) for k in ("log_prob", "advantage"))
-        log_ratio, entropy = log_prob - before, rows.mean(entropies)
+    def policy_loss(self, batch: Batch, agent: int | None = None) -> Tensor:
+        """-L_CLIP, less the entropy bonus, over the steps of living agents, or of that one."""
+        config, now = self.config, self.decisions(batch, agent)
+        log_ratio, entropy = now.log_ratio, now.mean(now.entropy)
         ratio = log_ratio.exp()
-        gain = rows.mean(clipped_surrogate(ratio, advantage, config.clip))
+        gain = now.mean(clipped_surrogate(ratio, now.advantage, config.clip))
         with torch.no_grad():
             self.log("entropy", entropy)
-            self.log("kl", rows.mean(ratio - 1 - log_ratio))
-            self.log("clipped_share", rows.mean(((ratio - 1).abs() > config.clip).float()))
+            self.log("kl", now.mean(ratio - 1 - log_ratio))
+            self.log("clipped_share", now.mean(((ratio - 1).abs() > config.clip).float()))
         return -gain - config.entropy_weight * entropy
 
     def value_loss(self, batch: Batch) -> Tensor:
         rows = batch.steps()
         value, before, returns = map(
-            rows.pick, (self.critic(batch), batch.extra["value"], batch.extra["returns"])
+            rows.pick, (self.values(batch), batch.extra["value"], batch.extra["returns"])
         )
         target = self.scale.normalise(returns)
         return rows.mean(value_errors(value, before, target, self.config.value_clip))
 
-    def log_probs(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """For `batch.decisions()`: the log-probability of the action taken, and the entropy."""
-        rows, columns = batch.decisions(), (self.outputs(batch), batch.avail, batch.actions)
-        log_prob, entropy = self.distribution(*(rows.pick(c.flatten(0, 1)) for c in columns))
-        return rows.finite(log_prob), entropy
+    def decisions(self, batch: Batch, agent: int | None = None) -> Decisions:
+        """The steps of living agents, or of that one, under the current weights."""
+        if agent is None:
+            return Decisions.of(batch, self.distribution, self.outputs(batch), None)
+        outputs = self.online["agents"].outputs_of(batch, agent)
+        return Decisions.of(batch, self.distribution, outputs, agent)
+
+    def actor_parameters(self, agent: int | None = None) -> dict[str, Tensor]:
+        """By name, the weights that the team's policy learns, or that agent's."""
+        named = self.trained("agents", "distribution")
+        if agent is None:
+            return named
+        parts = (self.online["agents"], self.distribution)
+        own = {id(weight) for part in parts for weight in part.parameters_of(agent)}
+        return {name: weight for name, weight in named.items() if id(weight) in own}
 
     def adopt(self, policy: Policy) -> None:
         if self.spec.actions.n_continuous and policy.squash != self.policy.squash:
@@ -239,14 +269,14 @@ class PPO(Algorithm):
 
     def _assessed(self, episodes: Episodes) -> Batch:
         batch, config = self.batch(episodes), self.config
-        normalised = self.critic(batch)
+        normalised = self.values(batch)
         values = self.scale.denormalise(normalised)
         reward = self.agent_rewards(batch) if self.spec.own_rewards else self.rewards(batch)
         advantage = gae(batch, reward, values, config.gamma, config.gae_lambda)
         with self.online["agents"].playing():
-            log_prob = batch.decisions().place(self.log_probs(batch)[0], batch.alive.numel())
+            played = self.decisions(batch)
         batch.extra |= {
-            "log_prob": log_prob.view(batch.alive.shape),
+            "log_prob": played.spread(played.log_prob),
             "advantage": advantage.expand_as(batch.alive),
             "value": normalised,
             "returns": values + advantage,

@@ -29,6 +29,8 @@ class AgentInputs:
     scale: Callable[[Tensor], Tensor] | None = None
     cache: dict[Any, Any] = field(default_factory=dict)
     """Work on these inputs that needs no weights, to share between calls."""
+    action: Tensor | None = None
+    """For an autoregressive agent's `decode`: this step's actions, encoded as `previous_action`."""
 
     @cached_property
     def obs(self) -> Tensor:
@@ -58,6 +60,8 @@ class Agent(nn.Module):
     """M. An episode starts from zeros."""
     reads_team: bool = False
     """Whether an agent's outputs depend on what others see, so that execution is centralised."""
+    autoregressive: bool = False
+    """Whether agents choose in turn, so that `decode` may read `inputs.action` of earlier ones."""
 
     def encode(self, inputs: AgentInputs, memory: Tensor) -> tuple[Tensor, Tensor]:
         """Return features [B, T, N, H], and the memory [B, N, M] after the last step."""

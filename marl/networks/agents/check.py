@@ -85,8 +85,8 @@ def _random_inputs(spec: EnvSpec) -> AgentInputs:
         rows *= torch.rand(*team, group.count, 1) < 0.7
         rows[:, 0] = 0
     obs = (255 * obs).floor() if spec.image else obs
-    previous = torch.eye(spec.n_actions)[torch.randint(spec.n_actions, team)]
-    return AgentInputs(obs * alive[..., None], previous, alive, spec.entities)
+    previous, action = torch.eye(spec.n_actions)[torch.randint(spec.n_actions, (2, *team))]
+    return AgentInputs(obs * alive[..., None], previous, alive, spec.entities, action=action)
 
 
 def _play(
@@ -98,7 +98,8 @@ def _play(
         [tensor.clone() for tensor in given],
         (len(given[0]), frames[2], agent.memory_dim),
     )
-    inputs = replace(inputs, cache={})
+    inputs, action = replace(inputs, cache={}, action=None), inputs.action
+    in_turn = agent.autoregressive
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         encoded = agent.encode(inputs, torch.zeros(remembered) if memory is None else memory)
@@ -109,7 +110,7 @@ def _play(
         _check_shape(features, (*frames, width), "features [B, T, N, H] from encode")
         if agent.memory_dim:
             _check_shape(after, remembered, "memory [B, N, memory_dim] from encode")
-        outputs = agent.decode(features, inputs)
+        outputs = agent.decode(features, replace(inputs, action=action) if in_turn else inputs)
     _check_shape(outputs, (*frames, spec.n_actions), "outputs [B, T, N, n_outputs] from decode")
     if not outputs.isfinite().all():
         raise Fault("returned NaN or infinity. The dead see only zeros, and so may the living.")
@@ -126,7 +127,8 @@ def _check_shape(value: Any, shape: tuple[int, ...], what: str) -> None:
 
 def _part(inputs: AgentInputs, index: Any) -> AgentInputs:
     obs, previous = inputs.unscaled[index].contiguous(), inputs.previous_action[index].contiguous()
-    return AgentInputs(obs, previous, inputs.alive[index], inputs.groups)
+    action = None if inputs.action is None else inputs.action[index]
+    return AgentInputs(obs, previous, inputs.alive[index], inputs.groups, action=action)
 
 
 @torch.no_grad()
@@ -166,12 +168,30 @@ def _check_gradients(agent: Agent, play: Play, inputs: AgentInputs, strict: bool
 
 def _check_independence(agent: Agent, play: Play, inputs: AgentInputs) -> None:
     _check_leaks(play, inputs)
+    if agent.autoregressive:
+        _check_turns(agent, play, inputs)
     others = (slice(None), slice(None), slice(1, None))
     if not agent.reads_team and _depends(play, inputs, others, (slice(None), slice(None), 0)):
         raise Fault(
             "lets one agent's outputs depend on what the others see. If that is intended, declare "
             "`reads_team = True`: results will then say that execution is centralised."
         )
+
+
+@torch.no_grad()
+def _check_turns(agent: Agent, play: Play, inputs: AgentInputs) -> None:
+    if not agent.reads_team:
+        raise Fault("lets agents choose in turn, so it must declare `reads_team = True`.")
+    assert inputs.action is not None
+    outputs = play(inputs)[0]
+    for turn in range(outputs.shape[2]):
+        action = inputs.action.clone()
+        action[:, :, turn:] = 1 - action[:, :, turn:]
+        if _differ(outputs[:, :, turn], play(replace(inputs, action=action))[0][:, :, turn]):
+            raise Fault(
+                "lets an agent's outputs depend on its own action or a later agent's, which are "
+                "not yet chosen when it plays. Read inputs.action only of the agents before it."
+            )
 
 
 def _check_leaks(play: Play, inputs: AgentInputs) -> None:
@@ -189,6 +209,12 @@ def _depends(play: Play, inputs: AgentInputs, changed: Any, watched: Any) -> boo
     obs, previous = inputs.unscaled.clone(), inputs.previous_action.clone()
     obs[changed] += 3 * torch.rand_like(obs[changed])
     previous[changed] = previous[changed].roll(1, dims=-1)
-    other = replace(inputs, unscaled=obs, previous_action=previous)
-    ours, theirs = (play(each)[0][watched] for each in (inputs, other))
+    assert inputs.action is not None
+    action = inputs.action.clone()
+    action[changed] = action[changed].roll(1, dims=-1)
+    other = replace(inputs, unscaled=obs, previous_action=previous, action=action)
+    return _differ(*(play(each)[0][watched] for each in (inputs, other)))
+
+
+def _differ(ours: Tensor, theirs: Tensor) -> bool:
     return bool((ours - theirs).abs().max() > 1e-5 * ours.abs().max())
