@@ -150,7 +150,9 @@ class AgentNetwork(nn.Module):
 
     def outputs_of(self, batch: Batch, agent: int) -> Tensor:
         """`forward` with `skip_dead`, sure to be right only for `agent`, which may cost less."""
-        return self(batch, skip_dead=True)
+        if (standard := self.standard) is None or batch.padded_to:
+            return self(batch, skip_dead=True)
+        return self._packed(standard, batch, True).unroll(standard, _tower(standard, agent))[0]
 
     def parameters_of(self, agent: int) -> Iterator[nn.Parameter]:
         """Those that this agent's outputs may depend on."""

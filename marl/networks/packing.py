@@ -48,20 +48,27 @@ class PackedInputs:
             rows = to_tensor(order, inputs.device)
             self.towers.append((rows, inputs.index_select(0, rows), sizes))
 
-    def unroll(self, agent: StandardAgent) -> tuple[Tensor, Callable[[], Tensor]]:
-        """Return the outputs [F, N, K], and a function that gives the features [F, N, H]."""
-        outputs, features = [], []
-        for tower, (_, inputs, sizes) in zip(agent.towers, self.towers, strict=True):
+    def unroll(
+        self, agent: StandardAgent, only: int | None = None
+    ) -> tuple[Tensor, Callable[[], Tensor]]:
+        """Return the outputs [F, N, K], and a function that gives the features [F, N, H].
+
+        Given `only` one tower's number, those of the other towers' agents are zero.
+        """
+        outputs, features = {}, {}
+        for i in range(len(self.towers)) if only is None else [only]:
+            tower, (_, inputs, sizes) = agent.towers[i], self.towers[i]
             encoded = tower.encode(inputs)
-            features.append(tower.gru.unroll(encoded, sizes) if tower.gru else encoded)
-            outputs.append(tower.decode(features[-1], inputs))
+            features[i] = tower.gru.unroll(encoded, sizes) if tower.gru else encoded
+            outputs[i] = tower.decode(features[i], inputs)
         return in_task_order(self._spread(outputs), self.places), lambda: self._spread(features)
 
-    def _spread(self, packed: list[Tensor]) -> Tensor:
+    def _spread(self, packed: dict[int, Tensor]) -> Tensor:
         """Put each tower's rows back in their places, [F, N, ...]."""
-        spread = packed[0].new_zeros(self.alive.numel(), packed[0].shape[1])
-        for (rows, _, _), values in zip(self.towers, packed, strict=True):
-            spread.index_copy_(0, rows, values)
+        first = next(iter(packed.values()))
+        spread = first.new_zeros(self.alive.numel(), first.shape[1])
+        for i, values in packed.items():
+            spread.index_copy_(0, self.towers[i][0], values)
         spread = spread.view(*self.alive.shape, -1)
         # Packing drops only the tail; an agent may also be absent before it joins.
         return spread * self.alive[..., None] if self.skip_dead else spread
