@@ -61,7 +61,7 @@ class Captured:
 
         with self._undone(batch.obs.device):
             graphs.warm_up(work)
-            return inputs, graphs.capture(work)
+            return inputs, graphs.capture_step(work)
 
     @contextmanager
     def _undone(self, device: torch.device) -> Iterator[None]:

@@ -26,6 +26,10 @@ class NetworkConfig(Config):
         default=False,
         description="Train DQN's large layers in 16 bits, on a CPU that is faster at them.",
     )
+    dueling: bool = Field(
+        default=False,
+        description="Learn what the actions' values share apart from how they differ.",
+    )
     sharing: Literal["all", "role", "none"] = Field(
         "all", description="Which agents share weights: all, those of one role, or none."
     )

@@ -17,16 +17,19 @@ def runs_compiled(x: Tensor) -> bool:
     return functions.is_compilable(x) and x.ndim == 2 and len(x) >= COMPILED_FROM_ROWS
 
 
-class Linear(nn.Linear):
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Large products on one thread go to NumPy's BLAS, which on AMD is much faster than torch's."""
+    large = runs_compiled(x) and x.numel() * len(weight) >= BLAS_FROM_PRODUCTS
+    if large and bias is not None and torch.get_num_threads() == 1:
+        return functions.BlasLinear.apply(x, weight, bias)
+    return nn.functional.linear(x, weight, bias)
 
+
+class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if input.dtype == torch.bfloat16:  # from `NatureEncoder`; what follows needs 32 bits
             return nn.functional.linear(input, self.weight.bfloat16(), self.bias.bfloat16()).float()
-        large = runs_compiled(input) and input.numel() * self.out_features >= BLAS_FROM_PRODUCTS
-        if large and self.bias is not None and torch.get_num_threads() == 1:
-            return functions.BlasLinear.apply(input, self.weight, self.bias)
-        return super().forward(input)
+        return linear(input, self.weight, self.bias)
 
 
 class NormReLU(nn.LayerNorm):

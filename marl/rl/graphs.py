@@ -8,6 +8,7 @@ import gc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -16,6 +17,8 @@ import torch
 from marl.common.errors import RunError
 
 T = TypeVar("T")
+Chore = Callable[[], None]
+_deferred: ContextVar[list[Chore] | None] = ContextVar("deferred", default=None)
 
 
 def available(device: torch.device) -> bool:
@@ -52,6 +55,31 @@ def capture(work: Callable[[], T]) -> Callable[[], T]:
         return result
 
     return replay
+
+
+def between_replays(chore: Chore) -> None:
+    """Do work that needs the host: now or, while a step is recorded, before each of its replays."""
+    if (chores := _deferred.get()) is None:
+        chore()
+    else:
+        chores.append(chore)
+
+
+def capture_step(work: Callable[[], T]) -> Callable[[], T]:
+    """As `capture`, for work that may call `between_replays`."""
+    chores: list[Chore] = []
+    token = _deferred.set(chores)
+    try:
+        replay = capture(work)
+    finally:
+        _deferred.reset(token)
+
+    def step() -> T:
+        for chore in chores:
+            chore()
+        return replay()
+
+    return step
 
 
 @cache

@@ -8,22 +8,25 @@ from typing import Any, Literal, TypeVar
 import torch
 from torch import Tensor, nn
 
+from marl.rl import graphs, soap
+
 M = TypeVar("M", bound=nn.Module)
+Kind = Literal["adam", "rmsprop", "soap"]
 ADAM_BETAS = (0.9, 0.999)
 RMSPROP_DECAY = 0.99
 
 
 class Optimiser:
-    """Adam (Kingma and Ba, 2015) or RMSprop, with gradient-norm clipping, on one flat vector.
+    """Adam (Kingma and Ba, 2015), RMSprop or SOAP, with gradient-norm clipping, on a flat vector.
 
-    It takes the same steps as `torch.optim`, which is its test oracle. That module spends two
+    The first two take the same steps as `torch.optim`, their test oracle. That module spends two
     seconds on imports, and on networks this small most of each step on bookkeeping.
     """
 
     def __init__(
         self,
         trained: nn.Module | Mapping[str, Tensor],
-        kind: Literal["adam", "rmsprop"] = "adam",
+        kind: Kind = "adam",
         eps: float = 1e-8,
         clip: float | None = None,
     ) -> None:
@@ -40,6 +43,8 @@ class Optimiser:
         self._changes = list(self._by_name(self._change).values())
         self._owner = torch.repeat_interleave(torch.tensor(sizes)).to(self.mean.device)
         self._masks: dict[tuple[bool, ...], Tensor] = {}
+        matrices = [(i, p) for i, p in enumerate(self.parameters) if kind == "soap" and p.ndim == 2]
+        self._bases = {index: soap.Eigenbasis(matrix.detach()) for index, matrix in matrices}
 
     def step(self, loss: Tensor, lr: float | Tensor) -> Tensor:
         """Descend `loss` with these parameters only. Returns the norm before clipping."""
@@ -57,17 +62,25 @@ class Optimiser:
         if self.clip is not None:
             gradient *= (self.clip / (norm + 1e-6)).clamp(max=1.0)
         on_host = gradient.is_cpu and not isinstance(lr, Tensor)
-        if on_host and all(present) and len(counts := set(self.steps.tolist())) == 1:
+        if self.kind == "soap":
+            graphs.between_replays(lambda: self._refresh_bases(present))
+            self._move_each(gradient, lr, present)
+        elif on_host and all(present) and len(counts := set(self.steps.tolist())) == 1:
             self._move_together(gradient, float(lr), counts.pop() + 1)
         else:
             self._move_each(gradient, lr, present)
         return norm
 
     def state_dict(self) -> dict[str, Any]:
+        names = list(self.named)
         return {
             "steps": dict(zip(self.named, self.steps, strict=True)),
             "mean": self._by_name(self.mean),
             "square": self._by_name(self.square),
+        } | {
+            f"bases of {names[index]}": basis.state_dict()
+            for index, basis in self._bases.items()
+            if basis.sums
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -94,17 +107,48 @@ class Optimiser:
         moves = self._masks[present]
         count = self.steps.add_(moves).clamp(min=1)
         decay, rates, corrections = RMSPROP_DECAY, lr * moves, torch.ones_like(moves)
-        if self.kind == "adam":
-            decay, corrections = ADAM_BETAS[1], (1 - ADAM_BETAS[1] ** count).sqrt()
+        if self.kind != "rmsprop":
+            decay = soap.DECAY if self.kind == "soap" else ADAM_BETAS[1]
+            corrections = (1 - decay**count).sqrt()
             rates = rates / (1 - ADAM_BETAS[0] ** count)
+        if self.kind == "soap":  # its rate suits bases that the first steps have yet to find
+            rates = rates * (count / soap.RAMP_STEPS).clamp(max=1)
         each = torch.stack([moves, rates, corrections]).to(gradient.dtype)
         moving, rate, correction = each.index_select(1, self._owner)
-        if self.kind == "adam":
-            self.mean.lerp_(gradient, (1 - ADAM_BETAS[0]) * moving)
+        direction = gradient
+        if self.kind != "rmsprop":
+            direction = self.mean.lerp_(gradient, (1 - ADAM_BETAS[0]) * moving)
+        if self._bases:
+            gradient, direction = self._rotated(gradient, direction, present)
         self.square.lerp_(gradient.square(), (1 - decay) * moving)
         scale = self.square.sqrt().div_(correction).add_(self.eps)
-        torch.div(rate * (self.mean if self.kind == "adam" else gradient), scale, out=self._change)
+        if self._bases:  # in new bases the moment may be far too small, for a step
+            direction = direction.clamp(-scale, scale)
+        torch.div(rate * direction, scale, out=self._change)
+        for index, basis in self._bases.items():
+            self._changes[index].copy_(basis.restored(self._changes[index]))
         torch._foreach_sub_(self.parameters, self._changes)
+
+    def _rotated(
+        self, gradient: Tensor, mean: Tensor, present: tuple[bool, ...]
+    ) -> tuple[Tensor, Tensor]:
+        """Both in each matrix's eigenbasis, whose sums take in the gradient."""
+        flats = gradient, mean.clone()
+        gradients, means = (list(self._by_name(flat).values()) for flat in flats)
+        for index, basis in self._bases.items():
+            if present[index]:
+                basis.observe(gradients[index])
+                for matrix in gradients[index], means[index]:
+                    matrix.copy_(basis.rotated(matrix))
+        return flats
+
+    @torch.no_grad()
+    def _refresh_bases(self, present: tuple[bool, ...]) -> None:
+        counts = self.steps.tolist()
+        due = [i for i in self._bases if present[i] and counts[i] % soap.REFRESH_EVERY == 2]
+        squares = list(self._by_name(self.square).values()) if due else []
+        for index in due:
+            self._bases[index].refresh(squares[index])
 
     def _by_name(self, flat: Tensor) -> dict[str, Tensor]:
         parts = flat.split([parameter.numel() for parameter in self.parameters])

@@ -26,6 +26,7 @@ CASES = [
     *((alg, None, {}) for alg in ALGORITHMS),
     ("qmix", None, {"recurrent": False, "window": 3, "sharing": "role", "standardise": True}),
     ("vdn", None, {"sharing": "none", "policy_tau": 0.5, "optimiser": "rmsprop"}),
+    ("vdn", None, {"optimiser": "soap", "dueling": True}),
     ("qatten", None, {"priority": 0.6}),
     ("mappo", CONTINUOUS, {"standardise": True, "critic_input": "state_and_obs"}),
     ("ippo", TWO_CHOICES, {"critic_recurrent": True}),

@@ -28,7 +28,7 @@ from marl.networks.config import NetworkConfig
 from marl.networks.policy import Policy
 from marl.rl.distributions import STD_RANGE, Distribution, distribution_for
 from marl.rl.losses import clipped_surrogate, gae, value_errors
-from marl.rl.optimiser import Optimiser, gradients_for
+from marl.rl.optimiser import Kind, Optimiser, gradients_for
 
 ADAM_EPS = 1e-5
 COLUMNS = {"value": "value_loss", "policy": "policy_loss"}
@@ -52,6 +52,7 @@ class PPOConfig(AlgorithmConfig):
     initial_std: float = Field(
         1.0, ge=STD_RANGE[0], le=STD_RANGE[1], description="First noise on continuous actions."
     )
+    optimiser: Kind = Field("adam", description="The optimiser.")
     critic_lr: float | None = Field(None, gt=0, description="The critic's rate; null for lr.")
     critic_hidden: int = Field(64, gt=0, le=4096, description="Width of the critic.")
     critic_layers: int = Field(2, gt=0, le=16, description="Feed-forward layers of the critic.")
@@ -74,6 +75,7 @@ class PPOConfig(AlgorithmConfig):
             recurrent=self.critic_recurrent,
             layer_norm=self.layer_norm,
             standardise=self.standardise,
+            dueling=False,
             sharing=self.sharing,
             previous_action=False,
             teammate_actions=False,
@@ -113,7 +115,7 @@ class PPO(Algorithm):
         self.critic: nn.Module = self.online["critic"]
         self.scale = ReturnScale().to(device)
         self.actor_optimiser, self.critic_optimiser = (
-            Optimiser(self.trained(*names), eps=ADAM_EPS, clip=config.grad_clip)
+            Optimiser(self.trained(*names), config.optimiser, ADAM_EPS, config.grad_clip)
             for names in (("agents", "distribution"), ("critic",))
         )
         self.other_optimiser = self.optimiser_of_others("agents", "distribution", "critic")

@@ -36,6 +36,21 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
     }
 
 
+def strong(spec: EnvSpec) -> dict[str, Any]:
+    """For hard maps."""
+    if spec.targets is None:
+        return general(spec) | {"optimiser": "soap"}
+    return fast(spec) | {
+        "optimiser": "soap",
+        "steps": 10_000_000,
+        "n_envs": 64,
+        "eval_every": 50_000,
+        "eval_episodes": 64,
+        "confirm_episodes": 500,
+        "lr": 5e-3,
+    }
+
+
 def general(spec: EnvSpec) -> dict[str, Any]:
     """For outside environments, whose inputs may have any scale and whose steps cost more."""
     return {
@@ -145,5 +160,5 @@ def paper_scripts(task: Benchmark, spec: EnvSpec, decided: Mapping[str, Any]) ->
 
 
 PRESETS: dict[str, Preset] = {
-    rule.__name__: rule for rule in (fast, general, sample_efficient, gpu, paper)
+    rule.__name__: rule for rule in (fast, strong, general, sample_efficient, gpu, paper)
 }

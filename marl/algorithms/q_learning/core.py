@@ -23,7 +23,7 @@ from marl.networks.mixers.base import MixerContext
 from marl.networks.policy import Policy
 from marl.networks.scaling import Standardiser
 from marl.rl.choices import chosen, epsilon_greedy, masked
-from marl.rl.optimiser import Optimiser, make_target, update_target
+from marl.rl.optimiser import Kind, Optimiser, make_target, update_target
 from marl.rl.returns import td_targets
 
 MixerClass = Callable[[Any, EnvSpec], nn.Module]
@@ -32,7 +32,7 @@ MixerClass = Callable[[Any, EnvSpec], nn.Module]
 class QConfig(OffPolicyConfig):
     """The settings of `QLearner`."""
 
-    optimiser: Literal["adam", "rmsprop"] = Field("adam", description="The optimiser.")
+    optimiser: Kind = Field("adam", description="The optimiser.")
     optimiser_eps: float = Field(1e-8, gt=0, description="Added to the optimiser's denominator.")
     loss_scale: float = Field(1.0, gt=0, description="Multiplies the loss, before clipping.")
     double_q: bool = Field(True, description="Choose next actions with the online network.")

@@ -232,6 +232,35 @@ def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
     }
 
 
+def strong(spec: EnvSpec) -> dict[str, Any]:
+    """For hard maps. SOAP and a dueling head find the small differences between actions' values."""
+    settings = {"optimiser": "soap", "optimiser_eps": 1e-6, "dueling": True}
+    if spec.targets is None:
+        return (fast(spec) if is_tiny_game(spec) else general(spec)) | settings
+    return settings | {
+        **by_distance(spec),
+        "steps": 10_000_000,
+        "n_envs": 64,
+        "eval_every": 50_000,
+        "eval_episodes": 64,
+        "confirm_episodes": 500,
+        "layer_norm": True,
+        "head_gain": 0.1,
+        "skip_dead": True,
+        "gamma": 0.98,
+        "reward_scale": 0.5,
+        "lr": 8e-3,
+        "batch_size": 32,
+        "buffer_episodes": 1000,
+        "warmup_episodes": 16,
+        "updates_per_episode": 1 / 16,
+        "td_lambda": 0.7,
+        "target_period": 5,
+        "policy_tau": 0.03,
+        "epsilon_anneal": 100_000,
+    }
+
+
 def gpu(spec: EnvSpec) -> dict[str, Any]:
     """For a card, where a rollout or an update takes about as long at any size: few of both."""
     settings = fast(spec) | {"static": True}
@@ -250,5 +279,6 @@ def gpu(spec: EnvSpec) -> dict[str, Any]:
 
 
 PRESETS: dict[str, Preset] = {
-    preset.__name__: preset for preset in (fast, general, sample_efficient, gpu, pymarl, pymarl2)
+    preset.__name__: preset
+    for preset in (fast, strong, general, sample_efficient, gpu, pymarl, pymarl2)
 }

@@ -16,6 +16,7 @@ from marl.algorithms.q_learning.presets import (
     gpu,
     pymarl,
     pymarl2,
+    strong,
     with_memory,
 )
 from marl.algorithms.recipe import Recipe
@@ -53,6 +54,10 @@ def qmix_fast(spec: EnvSpec) -> dict[str, Any]:
     return fast(spec) | ({"mixer": {"embed": 16, "hypernet_hidden": 32}} if spec.targets else {})
 
 
+def qmix_strong(spec: EnvSpec) -> dict[str, Any]:
+    return strong(spec) | ({"mixer": {"embed": 16, "hypernet_hidden": 32}} if spec.targets else {})
+
+
 def qmix_gpu(spec: EnvSpec) -> dict[str, Any]:
     return qmix_fast(spec) | gpu(spec)
 
@@ -77,5 +82,5 @@ vdn = mixer_recipe("The team's value is the sum of the agents'", VDN)
 qmix = mixer_recipe(
     "A monotonic mixer, conditioned on the state",
     QMIX,
-    PRESETS | {"fast": qmix_fast, "gpu": qmix_gpu},
+    PRESETS | {"fast": qmix_fast, "strong": qmix_strong, "gpu": qmix_gpu},
 )

@@ -12,7 +12,7 @@ from marl.networks.agents.base import Agent, AgentInputs
 from marl.networks.config import STANDARD_AGENT_SETTINGS, NetworkConfig
 from marl.networks.encoders import hidden_layers, image_encoder
 from marl.networks.gru import GRU
-from marl.networks.layers import Linear, add_target_scores
+from marl.networks.layers import Linear, add_target_scores, linear
 from marl.networks.sorting import sort_units
 
 Scale = Callable[[Tensor], Tensor] | None
@@ -36,17 +36,27 @@ class Tower(nn.Module):
         self.targets = spec.targets if config.score_targets else None
         self.n_outputs = n_outputs
         self.head = Linear(config.hidden, n_outputs)
-        if self.targets:
-            self.target_weights = Linear(config.hidden, self.targets.width)
+        self.value = Linear(config.hidden, 1) if config.dueling else None
+        self.target_weights = Linear(config.hidden, self.targets.width) if self.targets else None
 
     def encode(self, inputs: Tensor) -> Tensor:
         """Map inputs [R, I] to features [R, H]."""
         return self.encoder(self.image(inputs) if self.image else inputs)
 
+    def head_weights(self) -> tuple[Tensor, Tensor]:
+        """The weight [K, H] and bias [K] that give the outputs, but for the targets' scores.
+
+        A dueling head is V + A - mean(A) (Wang et al., 2016, eq. 9), which is linear too.
+        """
+        weight, bias = self.head.weight, self.head.bias
+        if self.value is None:
+            return weight, bias
+        return weight - weight.mean(0) + self.value.weight, bias - bias.mean() + self.value.bias
+
     def decode(self, features: Tensor, inputs: Tensor) -> Tensor:
         """Map features [R, H] to outputs [R, K]."""
-        outputs = self.head(features)
-        if not self.targets:
+        outputs = linear(features, *self.head_weights())
+        if self.targets is None or self.target_weights is None:
             return outputs
         # The agent says what it looks for, such as low health, and every enemy is rated by it.
         return add_target_scores(outputs, self.target_weights(features), inputs, self.targets)
@@ -135,7 +145,7 @@ class StandardAgent(Agent):
     def scale_outputs(self, gain: float) -> None:
         """Multiply every output by `gain`."""
         for tower in self.towers:
-            for layer in (tower.head, tower.target_weights) if tower.targets else (tower.head,):
+            for layer in filter(None, (tower.head, tower.value, tower.target_weights)):
                 for parameter in layer.parameters():
                     parameter.mul_(gain)
 

@@ -4,8 +4,10 @@ A step is some twenty small operations, on which torch spends more time in dispa
 arithmetic. Episodes that have ended are skipped as well.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from marl.common.compiled import jit
 from marl.networks.agents.standard import StandardAgent, Tower, previous_width
@@ -53,8 +55,10 @@ class _Weights:
         layers = list(tower.encoder)
         for linear, activation in zip(layers[::2], layers[1::2], strict=True):
             norm = [_array(parameter) for parameter in activation.parameters()]
-            self.encoder.append((*_linear_arrays(linear), np.array(norm or np.zeros((0, 0)), F)))
-        self.head = _linear_arrays(tower.head)
+            self.encoder.append(
+                (*_linear_arrays(linear.parameters()), np.array(norm or np.zeros((0, 0)), F))
+            )
+        self.head = _linear_arrays(tower.head_weights())
         self.gru: tuple[np.ndarray, ...] = ()
         self.targets: tuple[np.ndarray, ...] = ()
         if tower.gru:
@@ -64,8 +68,8 @@ class _Weights:
                 *(_array(weight.view(3, width, -1).mT) for weight in (w_input, w_hidden)),
                 *(_array(bias.view(3, width)) for bias in (b_input, b_hidden)),
             )
-        if layout := tower.targets:
-            self.targets = _linear_arrays(tower.target_weights)
+        if (layout := tower.targets) and tower.target_weights:
+            self.targets = _linear_arrays(tower.target_weights.parameters())
             self.places = (layout.start, layout.count, layout.first_action)
 
 
@@ -73,8 +77,8 @@ def _array(parameter: Tensor) -> np.ndarray:
     return parameter.detach().contiguous().numpy()
 
 
-def _linear_arrays(layer: nn.Module) -> tuple[np.ndarray, np.ndarray]:
-    weight, bias = layer.parameters()
+def _linear_arrays(layer: Iterable[Tensor]) -> tuple[np.ndarray, np.ndarray]:
+    weight, bias = layer
     return _array(weight.T), _array(bias)
 
 

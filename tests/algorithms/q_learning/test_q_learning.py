@@ -74,7 +74,7 @@ def test_garbage_in_the_padding_changes_nothing_that_is_learned(alg):
     assert results[0] == results[1]
 
 
-@pytest.mark.parametrize("settings", [*VARIANTS, {"standardise": True}])
+@pytest.mark.parametrize("settings", [*VARIANTS, {"standardise": True, "dueling": True}])
 def test_acting_at_full_exploration_reproduces_the_training_unroll(settings):
     algorithm, never = learner(**settings), np.zeros(4, bool)
     perturb(algorithm.online)
@@ -255,3 +255,14 @@ def test_a_right_value_equals_what_is_earned_even_when_time_runs_out():
     torch.nn.init.zeros_(head.weight)
     torch.nn.init.constant_(head.bias, 10 / 3)
     assert algorithm.diagnose(episodes) == pytest.approx({"value_estimate": 10, "value_earned": 10})
+
+
+def test_a_dueling_head_adds_the_value_to_centred_advantages():
+    agent = learner("vdn", dueling=True).online["agents"].standard
+    perturb(agent)
+    tower, features = agent.towers[0], torch.randn(7, agent.config.hidden)
+    advantages = tower.head(features)
+    expected = tower.value(features) + advantages - advantages.mean(dim=1, keepdim=True)
+    torch.testing.assert_close(tower.decode(features, None), expected)
+    agent.scale_outputs(3.0)
+    torch.testing.assert_close(tower.decode(features, None), 3 * expected)
