@@ -73,15 +73,7 @@ def compare_runs(
         raise UserError("\n".join(["No run could be read.", *reasons]))
     options = _with_labels(options, panels)
     place_baselines(baselines, panels, rename or {})
-    only_wins = all(panel.metric.endswith("win_rate") for panel in panels)
-    if only_wins and options.threshold is not None and options.threshold > 1:
-        raise UserError("Win rates run from 0 to 1, so give a threshold such as 0.9.")
-
-    if set(options.plot) != {"curves"} and not across_tasks(panels, options.aggregate):
-        raise UserError(
-            "--plot aggregate and profile need methods that share two tasks of one kind "
-            "(for returns, two methods)."
-        )
+    _check_against(options, panels)
 
     uneven = settle_finals(panels, options.final, play)
     warnings = unmatched + cautions(panels) + uneven
@@ -101,6 +93,26 @@ def _check_options(options: Options) -> None:
 
         if not is_color_like(colour):
             raise UserError(f"--colour: {colour!r} is neither a colour's name nor like #0072B2.")
+
+
+def _check_against(options: Options, panels: list[Panel]) -> None:
+    only_wins = all(panel.metric.endswith("win_rate") for panel in panels)
+    if only_wins and options.threshold is not None and options.threshold > 1:
+        raise UserError("Win rates run from 0 to 1, so give a threshold such as 0.9.")
+
+    if set(options.plot) != {"curves"} and not across_tasks(panels, options.aggregate):
+        raise UserError(
+            "--plot aggregate and profile need methods that share two tasks of one kind "
+            "(for returns, two methods)."
+        )
+    longest = max(len(curve.x) for panel in panels for *_, curve in panel.drawn())
+    if options.smooth > max(longest, 100):
+        raise UserError(
+            f"--smooth counts evaluations, and no run has more than {longest}. For a span of "
+            f"steps, give --smooth-span {options.smooth}."
+        )
+    if options.aggregate == "all-tasks" and not across_tasks(panels, options.aggregate):
+        raise UserError("--aggregate all-tasks: too few methods ran on all tasks to compare them.")
 
 
 def _with_labels(options: Options, panels: list[Panel]) -> Options:

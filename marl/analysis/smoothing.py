@@ -14,7 +14,7 @@ def span_of(panel: Panel, options: Options) -> float | None:
     gaps = [curve.spacing for *_, curve in panel.drawn() if len(curve.x) > 1]
     if not gaps or max(gaps) <= 1.25 * min(gaps):
         return None
-    return (min(options.smooth, 10**9) - 0.5) * max(gaps)
+    return (options.smooth - 0.5) * max(gaps)
 
 
 def smooth(curve: Curve, span: float | None, options: Options) -> Curve:

@@ -63,7 +63,9 @@ def command(
         list[str] | None,
         typer.Option("--colour", "--color", metavar="METHOD=COLOUR", help="Repeatable."),
     ] = None,
-    smooth: Annotated[int, typer.Option(help="Evaluations to average in the figure.")] = 1,
+    smooth: Annotated[
+        str, typer.Option(metavar="N", help="Evaluations to average in the figure.")
+    ] = "1",
     smooth_span: Annotated[
         str | None, typer.Option(metavar="STEPS", help="Or a span to average over, such as 200k.")
     ] = None,

@@ -25,7 +25,7 @@ def compare(
     columns: int | None = None,
     highlight: str | Iterable[str] = (),
     colour: Mapping[str, str] | None = None,
-    smooth: int = 1,
+    smooth: int | str = 1,
     smooth_span: int | str | None = None,
     threshold: float | None = None,
     until: float | None = None,

@@ -208,6 +208,7 @@ def test_names_stay_text_in_every_output(tmp_path):
         *({"ignore": "nil"}, {"highlight": "nil"}, {"colour": {"qmix": "nil"}}, {"columns": 3}),
         *({"final": "fresh"}, {"final": "last:0"}, {"final": "fresh:9", "until": 5}),
         *({"smooth": 2, "smooth_span": 5}, {"plot": "profile"}, {"plot": []}),
+        *({"smooth": "50k"}, {"aggregate": "all-tasks"}),
     ],
 )
 def test_bad_options_are_refused(tmp_path, options):
