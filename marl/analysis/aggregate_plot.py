@@ -45,6 +45,6 @@ def draw_profile(axes: Axes, summary: AcrossTasks, styles: Mapping[str, Style]) 
 def _label(axes: Axes, summary: AcrossTasks, title: str) -> None:
     covered = f"{len(summary.tasks)}"
     covered += f" of {len(summary.panels)}" if summary.tasks_left_out else ""
-    axes.set_title(f"{title}, {' '.join(filter(None, [covered, summary.suite]))} tasks")
+    axes.set_title(f"{title} \u00b7 {' '.join(filter(None, [covered, summary.suite]))} tasks")
     scale = ", scaled" if summary.normalised else ""
     axes.set_xlabel(metric_title(summary.metric) + scale)

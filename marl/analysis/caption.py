@@ -29,7 +29,7 @@ def curves_caption(panels: list[Panel], options: Options, thinned: bool) -> list
 def aggregate_caption(summary: AcrossTasks, options: Options) -> str:
     parts = [
         f"Aggregate: {metric_title(summary.metric).lower()} {options.final.title}, across "
-        f"{summary.scope}. Bars and bands: 95% stratified bootstrap intervals (from two seeds on).",
+        f"{summary.scope}. Bars and bands: 95% stratified bootstrap intervals.",
         *summary.omissions(options.aggregate),
     ]
     groups = [group for p in summary.panels if p.task in summary.tasks for group in p.groups]

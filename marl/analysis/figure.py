@@ -129,8 +129,9 @@ def _fit_labels(row: list[Axes], width: float, height: float) -> int:
     """Wrap a row's texts to its panels' inches, and return the lines of its tallest title."""
     names = ["", *(axes.get_ylabel() for axes in row)]
     for axes, left, name in zip(row, names, names[1:], strict=False):
-        title = textwrap.fill(printable(axes.get_title()), int((width - 0.25) * 16), max_lines=5)
-        axes.set_title(title.replace(" \u00b7\n", "\n").replace("\n\u00b7 ", "\n"))
+        title, room = printable(axes.get_title()), int((width - 0.25) * 16)
+        parts = title.rsplit(" \u00b7 ", 1) if len(title) > room else [title]
+        axes.set_title("\n".join(textwrap.fill(part, room, max_lines=4) for part in parts))
         axes.set_xlabel(textwrap.fill(printable(axes.get_xlabel()), int((width - 0.3) * 18)))
         label = textwrap.fill(printable(name), int((height - 0.3) * 18), max_lines=3)
         axes.set_ylabel("" if name == left else label)

@@ -69,7 +69,7 @@ class AcrossTasks:
             )
         if self.left_out:
             notes.append(
-                f"Not run on all of its tasks, and so left out: {', '.join(self.left_out)}."
+                f"Not run on all aggregated tasks, and so left out: {', '.join(self.left_out)}."
             )
         return notes
 

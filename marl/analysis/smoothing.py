@@ -30,5 +30,5 @@ def smoothing_note(panels: list[Panel], options: Options) -> list[str]:
         return []
     note = f"Smoothed: mean of each seed's last {options.smooth} evaluations"
     if any(span_of(panel, options) for panel in panels):
-        note += ", or of all within the span of the sparsest seed's"
+        note += " (more where it evaluates more often, to span as long as the others)"
     return [note + "."]

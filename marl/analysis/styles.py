@@ -117,7 +117,7 @@ def _wishes(runs: dict[str, Run]) -> dict[str, _Wish]:
     for label, run in runs.items():
         wish = _wish(run)
         is_twin = any(other.method == wish.method for other in wishes.values())
-        wishes[label] = _Wish(2, _digest(label), wish.colours) if is_twin else wish
+        wishes[label] = _unusual(_digest(label)) if is_twin else wish
     return wishes
 
 
@@ -128,10 +128,14 @@ def _wish(run: Run) -> _Wish:
     method = _digest(name, keys, run.values(keys), kind, run.reference)
     # One preset turns all algorithms' colours alike, so that they stay distinct.
     turn = 1 + zlib.crc32(kind.encode(errors="replace")) % (len(OTHERS) - 1) if kind else 0
-    usual = tuple(USUAL.values())
     if name in USUAL and not keys:
+        usual = tuple(USUAL.values())
         return _Wish(bool(kind), method, _turned(usual, list(USUAL).index(name) + turn) + OTHERS)
-    return _Wish(2, method, _turned(OTHERS, int(method, 16)) + usual[::-1])
+    return _unusual(method)
+
+
+def _unusual(method: str) -> _Wish:
+    return _Wish(2, method, (*_turned(OTHERS, int(method, 16)), *reversed(USUAL.values())))
 
 
 def _digest(*parts: object) -> str:

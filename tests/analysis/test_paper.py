@@ -109,7 +109,7 @@ def test_the_figure_says_what_the_aggregate_drops(runs, aggregate, methods, drop
     assert points == [entry["value"] for entry in summary["iqm"]]
     assert len(figure.axes[1].lines) == methods
     assert said in " ".join(figure.get_supxlabel().split())
-    assert ("Performance profile, 2 of 3 battle tasks" in texts(figure)) == bool(dropped)
+    assert ("Performance profile · 2 of 3 battle tasks" in texts(figure)) == bool(dropped)
 
 
 def test_latex_spells_symbols_and_accents():
