@@ -46,5 +46,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev.stamp: setup.cfg constraints.txt | $(BIN)/pip
-	$(PIP) -e ".[dev,cuda,envs,mamujoco,atari,ray,tensorboard,wandb,onnx]"
+	$(PIP) -e ".[dev,cuda,envs,mamujoco,atari,offline,ray,tensorboard,wandb,onnx]"
 	touch $@ .venv/core.stamp

@@ -89,7 +89,7 @@ def measure(case: Case, seed: int, folder: Path) -> Row:
     row["cpu_seconds"] = round(watch.seconds, 1)
     record, curve = (
         json.loads((folder / "run.json").read_text()),
-        pd.read_csv(folder / "metrics.csv"),
+        pd.read_csv(folder / "metrics.csv").rename(columns={"updates": "steps"}),
     )
     row |= {"steps": record["steps"], "final": fresh(folder / "final.safetensors", case)}
     is_final = record["best_steps"] == record["steps"]

@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "train": "marl.runs.train",
     "evaluate": "marl.tools.evaluate",
+    "record": "marl.tools.record",
     "load_policy": "marl.store.policies",
     "sweep": "marl.sweeps",
     "compare": "marl.tools.compare",

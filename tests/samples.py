@@ -79,6 +79,7 @@ def learner(alg="qmix", spec=SPEC, **settings):
 
 
 def total_loss(algorithm, batch):
+    torch.manual_seed(0)  # some losses draw random numbers
     return sum(algorithm.losses(batch).values())
 
 

@@ -28,6 +28,9 @@ ALGORITHMS = {
     "matd3": "marl.algorithms.actor_critic.recipes",
     "masac": "marl.algorithms.actor_critic.recipes",
     "pddpg": "marl.algorithms.actor_critic.recipes",
+    "bc": "marl.algorithms.baselines.bc:BC",
+    "cql": "marl.algorithms.baselines.cql:CQL",
+    "icq": "marl.algorithms.baselines.icq:ICQ",
 }
 ALIASES = {"dqn": "iql", "qplex": "dmaq", "qtran": "qtran_base"}
 

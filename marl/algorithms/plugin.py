@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any, get_type_hints
 
-from pydantic import create_model
+from pydantic import Field, create_model
 
 from marl.algorithms import ALIASES, find_recipe
 from marl.algorithms.actor_critic.maddpg import MADDPG
@@ -95,7 +95,7 @@ def _layered(
     for key in flattened(merged({}, *own)):
         if key in ("mixer", "mixer.name") or key.partition(".")[0] in ("agent", "callbacks"):
             raise UserError(f"A preset cannot set {key}. {_HOW_TO_CHOOSE}")
-        if key in ("seed", "init_from"):
+        if key in ("seed", "init_from", "dataset"):
             raise UserError(f"A preset cannot set {key}. Give it with the command.")
     return merged(nested(base), *own)
 
@@ -161,7 +161,8 @@ def _with_mixer(made: Recipe, learner: type[QLearner], name: str | None) -> Reci
     else:
         base = recipe(mixer)
     settings = (mixer and config_argument(mixer)) or Config
-    section = create_model(settings.__name__, __base__=settings, name=(str | None, default))
+    named = Field(default, description="The mixer, as `--set mixer=` names it; `iql` for none.")
+    section = create_model(settings.__name__, __base__=settings, name=(str | None, named))
     config = mixer_recipe("", mixer, config=made.config, settings=section).config
     build = with_mixer(learner, mixer)
     made = replace(made, presets=base.presets, per_benchmark=base.per_benchmark)

@@ -30,3 +30,8 @@ class Recipe:
     """The presets that only add to the task's default one."""
     per_benchmark: Mapping[str, PerBenchmark] = field(default_factory=dict)
     """For a preset of the authors', what they change from one published task to another."""
+
+    @property
+    def needs_dataset(self) -> bool:
+        """Whether it learns only from recorded episodes, as its class may declare."""
+        return getattr(self.build, "needs_dataset", False)

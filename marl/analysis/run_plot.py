@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from marl.analysis.text import X_TITLES
+
 BLUE, ORANGE, GREY = "#0173b2", "#de8f05", "#949494"
 PANEL_INCHES = 4.2
 
@@ -19,12 +21,14 @@ def draw_run(
     returns: Sequence[np.ndarray],
     rolling: np.ndarray,
     milestones: Sequence[float],
+    unit: str = "steps",
 ) -> bytes:
     """Return a PNG of the rows of metrics.csv and each evaluation's episode returns.
 
     `rolling` is the mean score of the last 100 training episodes, from the hundredth on.
     """
     has_wins, has_values = "eval_win_rate" in rows[0], "value_estimate" in rows[0]
+    milestones = milestones if unit == "steps" else ()  # only training episodes pass them
     count = 1 + has_wins + has_values + bool(milestones)
     width = PANEL_INCHES * max(count, 1.5)
     lines = [part for line in title.split("\n") for part in textwrap.wrap(line, int(11 * width))]
@@ -37,6 +41,8 @@ def draw_run(
     steps = [row["steps"] for row in rows]
 
     def line(axes: Axes, name: str, label: str, colour: str) -> None:
+        if unit != "steps" and name.startswith("train_"):
+            return
         values = [row.get(name, np.nan) for row in rows]
         marker = "." if len(rows) < 20 else ""
         axes.plot(steps, values, label=label, color=colour, marker=marker, clip_on=False)
@@ -47,14 +53,14 @@ def draw_run(
         line(axes, "eval_win_rate", f"greedy, {len(returns[0])} episodes", BLUE)
         axes.set_ylim(0, 1)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        _finish(axes, "Win rate")
+        _finish(axes, "Win rate", X_TITLES[unit])
 
     axes = next(panels)
     low, high = np.percentile(returns, [25, 75], axis=1)
     line(axes, "train_return", "training, with exploration", GREY)
     line(axes, "eval_return", "greedy, mean", BLUE)
     axes.fill_between(steps, low, high, color=BLUE, alpha=0.2, lw=0, label="greedy, quartiles")
-    _finish(axes, "Return")
+    _finish(axes, "Return", X_TITLES[unit])
 
     if has_values:
         axes = next(panels)
@@ -62,7 +68,7 @@ def draw_run(
         line(axes, "value_earned", "earned (discounted)", BLUE)
         ends = ([row[name] for row in rows] for name in ("value_estimate", "value_earned"))
         axes.fill_between(steps, *ends, color=ORANGE, alpha=0.15, lw=0, label="gap")
-        _finish(axes, "Value of the first state")
+        _finish(axes, "Value of the first state", X_TITLES[unit])
 
     if milestones:
         axes = next(panels)
@@ -76,7 +82,7 @@ def draw_run(
     return image.getvalue()
 
 
-def _finish(axes: Axes, y_label: str, x_label: str = "Environment steps") -> None:
+def _finish(axes: Axes, y_label: str, x_label: str) -> None:
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))

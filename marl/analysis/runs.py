@@ -56,7 +56,7 @@ class Run:
     complete: bool | None = None
     """Whether it went on to its end, where that is recorded."""
     unit: str = "steps"
-    """What x counts: "steps", "iterations", "episodes", "seconds" or UNKNOWN_UNIT."""
+    """What x counts: "steps", "updates", "iterations", "episodes", "seconds" or UNKNOWN_UNIT."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Whatever may affect learning, by dotted key. Runs that differ here are never pooled."""
     changed: frozenset[str] = frozenset()

@@ -11,7 +11,7 @@ from marl.common.revisions import THEN
 
 TEAM_REWARD = "env.team_reward"
 RETURNS = ("return", "train_return")
-_OF_THE_METHOD = re.compile(r"learner|(mixer|agent|alg|algorithm)(_.*)?")
+_OF_THE_METHOD = re.compile(r"learner|dataset|(mixer|agent|alg|algorithm)(_.*)?")
 _NOT_RULES = re.compile(r"env\.(obs_.*|state_.*|threads|workers|team_reward)")
 """PyMARL's forks choose their agents' inputs among the environment's options."""
 

@@ -20,6 +20,7 @@ _METRICS = {
 SUITES = {"battle": "built-in simulator", "smac": "StarCraft II", "smacv2": "StarCraft II"}
 X_TITLES = {
     "steps": "Environment steps",
+    "updates": "Updates on recorded episodes",
     "iterations": "Training iterations",
     "episodes": "Training episodes",
     "seconds": "Wall-clock seconds",

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from marl.cli.common import JsonOption, print_json, stdout_reserved
+from marl.cli.record import show
+from marl.common.errors import UserError
 from marl.common.files import check_output, write_output
 
 if TYPE_CHECKING:
@@ -17,11 +19,18 @@ LINE_WIDTH = 100
 
 
 def command(
-    run: Annotated[Path, Argument(help="The folder of a value-based run on a small game.")],
+    run: Annotated[Path, Argument(help="A value-based run on a small game, or recorded episodes.")],
     out: Annotated[Path | None, Option(help="Also draw the values: .png, .pdf or .svg.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the learned joint values of a small game beside the true ones."""
+    """Show the learned joint values of a small game beside the true ones, or sum up a data set."""
+    if _is_dataset(run.expanduser()):
+        if out is not None:
+            raise UserError("--out draws a run's values, and this is a data set. Leave it out.")
+        from marl.tools.record import inspect_recording
+
+        show(inspect_recording(run), as_json)
+        return
     if out is not None:
         check_output(out.expanduser(), *FIGURES)
     with stdout_reserved():
@@ -38,6 +47,14 @@ def command(
     print(f"{title}\nRows are agent 1's actions, and * marks the greedy joint action.")
     for state in found.states:
         print("", *_describe(state), sep="\n")
+
+
+def _is_dataset(path: Path) -> bool:
+    from marl.data.recorded.dataset import SUFFIXES, files_under
+
+    if path.is_dir():
+        return not (path / "config.yaml").exists() and any(files_under(path))
+    return path.suffix.lower() in SUFFIXES
 
 
 def _plain(state: "StateValues") -> dict[str, Any]:

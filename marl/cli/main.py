@@ -14,7 +14,10 @@ from typer.core import TyperGroup
 from marl.common.credentials import errors_redacted
 from marl.common.errors import DISK_FULL, RunError, UserError, write_failure
 
-COMMANDS = ("train", "evaluate", "compare", "sweep", "watch", "export", "inspect", "check", "list")
+COMMANDS = (
+    *("train", "evaluate", "compare", "sweep", "watch", "record"),
+    *("export", "inspect", "check", "list"),
+)
 
 
 class _Commands(TyperGroup):

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from marl.cli.common import SetOption, parse_settings
+from marl.common.errors import UserError
 
 
 def command(
@@ -27,9 +28,16 @@ def command(
     threads: Annotated[int | None, Option(help="CPU threads. [default: 1]")] = None,
     device: Annotated[str | None, Option(help="cpu, cuda or auto. [default: cpu]")] = None,
     init_from: Annotated[str | None, Option(help="A policy to start from.")] = None,
+    dataset: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE...", help="Learn from these recorded episodes. Steps are updates."),
+    ] = None,
+    more_files: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
 ) -> None:
     """Train a team. Repeating a command continues its run."""
     settings = parse_settings(assignments)
+    if more_files and not dataset:  # an option takes one value, so the others arrive here
+        raise UserError(f"Got an unexpected extra argument ({more_files[0]}). Only options count.")
 
     from marl.runs.train import train
 
@@ -48,4 +56,5 @@ def command(
         threads=threads,
         device=device,
         init_from=init_from,
+        dataset=dataset and [*dataset, *(more_files or [])],
     )

@@ -6,7 +6,8 @@ import json
 import math
 import os
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -184,7 +185,7 @@ def write_atomic(path: Path, data: bytes | str, durable: bool = False) -> None:
 
     A `durable` file has reached the disk on return, so it also survives a power cut.
     """
-    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    partial = _partial(path)
     try:
         with open(partial, "wb") as file:
             file.write(data.encode() if isinstance(data, str) else data)
@@ -229,9 +230,7 @@ def is_replaceable(path: Path) -> bool:
     try:
         if not path.is_file() or not path.stat().st_size:
             return path.is_file()
-        with open(path, "rb") as file:
-            entry = _ledger_entry(hashlib.file_digest(file, "sha256").hexdigest(), path)
-        return entry in path.with_name(LEDGER).read_bytes()
+        return _ledger_entry(path, path) in path.with_name(LEDGER).read_bytes()
     except OSError:
         return False
 
@@ -247,17 +246,35 @@ def check_replaceable(path: Path) -> None:
 
 def write_output(path: Path, data: bytes | str) -> None:
     """Write a command's result among the user's files, replacing only an earlier result."""
+    with writing_output(path) as partial:
+        partial.write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+@contextmanager
+def writing_output(path: Path) -> Iterator[Path]:
+    """`write_output` in pieces: fill the file that this yields, which then becomes `path`."""
     check_replaceable(path)
-    data = data.encode() if isinstance(data, str) else data
+    partial = _partial(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        check_replaceable(path)  # again, as writing may have taken long
         # First, and by appending, so that neither a kill nor another process can disown a file.
         with open(path.with_name(LEDGER), "ab") as ledger:
-            ledger.write(_ledger_entry(hashlib.sha256(data).hexdigest(), path))
-        write_atomic(path, data)
+            ledger.write(_ledger_entry(partial, path))
+        os.replace(partial, path)
     except OSError as error:
         raise write_failure(error, path) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
 
 
-def _ledger_entry(checksum: str, path: Path) -> bytes:
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+
+
+def _ledger_entry(content: Path, path: Path) -> bytes:
+    with open(content, "rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
     return os.fsencode(f"{checksum}  {path.name}\n")

@@ -13,7 +13,7 @@ from marl.common import format_1_learners as learners
 from marl.common.errors import UserError
 
 FORMAT = 2
-"""Of config.yaml, run.json, policies, checkpoints, replay parts and trajectories."""
+"""Of config.yaml, run.json, policies, checkpoints, replay parts, trajectories and data sets."""
 
 UNRECORDED = "unrecorded"
 """The revision of a user's code in a format that kept no hash of it."""
@@ -157,6 +157,7 @@ _TO_FORMAT_2: list[Change] = [
     # Settings
     Added("settings", "agent", None, beside="hidden"),
     Added("settings", "callbacks", {}, beside="n_envs"),
+    Added("settings", "dataset", None, beside="n_envs"),
     Added("settings", "held_out", {}, beside="n_envs"),
     Added("settings", "keep_every", None, beside="n_envs"),
     Added("settings", "static", False, beside="n_envs"),
@@ -292,6 +293,15 @@ def upgrade_trajectory(trajectory: Any, source: object) -> Tree:
     options = _tree(trajectory, "options")
     file = Stored({"trajectory": trajectory, "options": options}, str(trajectory.get("env")))
     return _upgraded(trajectory, source, file)
+
+
+def upgrade_dataset(header: Any, source: object) -> Tree:
+    """Bring what a file of recorded episodes says of itself to today's format, in place."""
+    format_of(header, source)
+    env = _tree(header, "env")
+    return _upgraded(
+        header, source, Stored({"options": env, "spec": _tree(header, "spec")}, _name(env))
+    )
 
 
 def check_fields(stored: Any, expected: Any, source: object, prefix: str = "") -> None:

@@ -11,6 +11,7 @@ _HOMES = {
     "marl.rl.losses": ("clipped_surrogate", "gae"),
     "marl.rl.optimiser": ("Optimiser", "make_target", "update_target"),
     "marl.networks.gru": ("GRU",),
+    "marl.networks.scaling": ("Standardiser",),
     "marl.networks.mixers": ("build_mixer",),
 }
 

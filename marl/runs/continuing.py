@@ -111,6 +111,15 @@ def check_same_code(content: Settings, plan: Plan) -> None:
         )
 
 
+def check_same_data(content: Settings, plan: Plan) -> None:
+    stored = stored_revisions(content, plan.code, plan.alg).get("dataset")
+    if plan.dataset and stored not in (None, plan.dataset.digest):
+        raise UserError(
+            f"The data set {plan.run.dataset} has changed since {plan.out} began, so this is "
+            "another run. Choose another --out, or restore the files to continue."
+        )
+
+
 def check_continues(plan: Plan) -> None:
     """Raise a UserError unless the plan's folder is free or holds this very run."""
     folder, elsewhere = RunFolder(plan.out), "Choose another --out."
@@ -134,6 +143,7 @@ def check_continues(plan: Plan) -> None:
     check_same_run(stored, plan)
     if record and record.get("spec") != plain(plan.spec.to_dict()):
         raise UserError(f"The environment has changed since {plan.out} began. {elsewhere}")
+    check_same_data(record, plan)
     check_unhashed_env(folder, plan)
 
 

@@ -24,6 +24,9 @@ def with_memory_checked(plan: Plan, task: Task, resident: bool) -> Plan:
     algorithm, run, spec = plan.make_algorithm(task, torch.device("cpu")), plan.run, plan.spec
     replay = algorithm.replay_bytes(run.steps + run.n_envs * spec.horizon)
     rollout = COPIES * run.n_envs * episode_bytes(spec, frames=spec.horizon + 1)
+    if plan.dataset:
+        replay = algorithm.replay_bytes(plan.dataset.n_steps)
+        rollout = 2 * COPIES * plan.dataset.piece_bytes  # as read, as checked, and as columns
     stops = run.stop_at_win_rate is not None or run.stop_at_return is not None
     evaluated = max(run.eval_episodes, run.confirm_episodes * stops)
     on_device = resident and (run.device == "cuda" or run.static)

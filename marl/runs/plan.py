@@ -11,6 +11,7 @@ from marl.algorithms.recipe import Recipe
 from marl.common.formats import FORMAT
 from marl.common.revisions import Revisions
 from marl.common.spec import EnvSpec, Task
+from marl.data.recorded.dataset import DataSet
 from marl.envs import EnvName, make_env
 from marl.envs.base import BatchedEnv
 from marl.runs.request import Settings, dumped, plain
@@ -38,6 +39,7 @@ class Plan:
     refitted: frozenset[str]
     """The schedules that follow a change of `steps`, and so differ from the stored run's."""
     out: Path
+    dataset: DataSet | None = None
     replay_bytes: int = 0
     rollout_bytes: int = 0
     device_bytes: int = 0
@@ -54,4 +56,6 @@ class Plan:
 
     def make_algorithm(self, task: Task, device: torch.device) -> Algorithm:
         start_stream(self.run.seed, Stream.INITIALISE)
+        if self.dataset:  # recorded episodes hold frames, and no snapshots to rebuild them from
+            task = Task(task.spec, goals=task.goals)
         return self.recipe.build(self.config, task, device)

@@ -25,6 +25,7 @@ from marl.runs.continuing import (
     kept_options,
     kept_values,
 )
+from marl.runs.datasets import check_offline, offline_defaults, open_dataset
 from marl.runs.memory import with_memory_checked
 from marl.runs.method import unread_settings
 from marl.runs.naming import (
@@ -69,6 +70,7 @@ def plan_run(
                 f"These can: {', '.join(algorithms_for(probe.spec)) or 'none'}."
             )
         request = with_agent_checked(request, probe.spec)
+        request = replace(request, dataset=open_dataset(request, probe))
         request = _with_device_preset(request, probe, out)
         if out is None:
             plan = _in_default_folder(request, probe, Path(root))
@@ -79,6 +81,7 @@ def plan_run(
             probe = stack.enter_context(make_env(request.env, {**kept, **request.options}))
             plan = replace(plan, spec=probe.spec, env_options=dict(probe.options))
         check_continues(plan)
+        check_offline(plan)
         if plan.run.stop_at_win_rate is not None and not probe.spec.has_wins:
             raise UserError("This task has no wins to stop at. Use --stop-at-return.")
         if getattr(plan.config, "her", 0) and probe.goals and probe.goals.ends_on_success is None:
@@ -94,7 +97,8 @@ def plan_run(
 
 
 def algorithms_for(spec: EnvSpec) -> list[str]:
-    return [name for name in ALGORITHMS if not _obstacle(find_recipe(name), spec)]
+    recipes = {name: find_recipe(name) for name in ALGORITHMS}
+    return [k for k, each in recipes.items() if not (each.needs_dataset or _obstacle(each, spec))]
 
 
 def _obstacle(recipe: Recipe, spec: EnvSpec) -> str | None:
@@ -144,7 +148,7 @@ def _resolved(request: Request, probe: BatchedEnv, folder: RunFolder | None) -> 
     kept = kept_values(folder, request) if folder else {}
     usual_preset = kept.pop("preset", probe.default_preset)
     preset = request.preset or usual_preset
-    defaults = _defaults(request, preset, probe, kept)
+    defaults = merged(_defaults(request, preset, probe, kept), offline_defaults(request))
     changed = folder.stored_changes() if folder else None
     if changed is None:  # a run that has begun does not need the policy, which may be gone
         defaults = merged(defaults, _from_initial_policy(request, probe.spec))
@@ -176,6 +180,7 @@ def _resolved(request: Request, probe: BatchedEnv, folder: RunFolder | None) -> 
         code=request.code,
         refitted=frozenset(moved),
         out=folder.path if folder else Path(),
+        dataset=request.dataset,
     )
 
 

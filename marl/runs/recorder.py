@@ -16,7 +16,7 @@ from marl.common.files import write_atomic
 from marl.common.formats import FORMAT, check_fields
 from marl.common.revisions import Revisions, continued
 from marl.runs.budget import SCHEDULES
-from marl.runs.continuing import check_same_code, check_same_run, stored_revisions
+from marl.runs.continuing import check_same_code, check_same_data, check_same_run, stored_revisions
 from marl.runs.plan import Plan
 from marl.store.checkpoint import Checkpoint
 from marl.store.folder import RunFolder
@@ -73,6 +73,7 @@ class Recorder:
             plan = replace(plan, refitted=SCHEDULES)
         check_same_run(saved, plan)
         check_same_code(state, plan)
+        check_same_data(state, plan)
         check_fields(state["runner"], self.runner.state_dict(), self.checkpoint.state_file)
         if algorithm.replay is not None:
             self.checkpoint.refill(algorithm.replay, state["settings"])
@@ -207,7 +208,8 @@ class Recorder:
 
             title = run_title(self.settings, plan.changed, self.revisions, self.centralised)
             rolling = rolling_mean(history.train_scores)
-            image = draw_run(title, history.rows, history.returns, rolling, plan.spec.milestones)
+            curves = (history.rows, history.returns, rolling, history.spec.milestones)
+            image = draw_run(title, *curves, self.runner.unit)
             write_atomic(self.folder.path / "curves.png", image)
             self._rows_drawn = len(history.rows)
 

@@ -21,6 +21,7 @@ from marl.common.user_code import trust
 from marl.common.user_code.classes import name_of_class
 from marl.common.user_code.identity import Plugins, refresh
 from marl.common.user_code.names import tidy
+from marl.data.recorded.dataset import DataSet
 from marl.envs import EnvName
 from marl.runs import sections
 from marl.runs.factories import name_of
@@ -62,6 +63,8 @@ class Request:
     """The defaults that come with another agent, once it has been checked."""
     code: Revisions = field(default_factory=dict)
     """The hashes of `plugins`, once they have been loaded."""
+    dataset: DataSet | None = None
+    """What `dataset` names, once it has been checked."""
 
     @property
     def given(self) -> dict[str, Any]:
@@ -98,6 +101,8 @@ def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> R
         _refuse_other_defaults(config, from_file, preset, values)
     if values.get("schedule_steps", 0) is None:  # which asks for the default
         del values["schedule_steps"]
+    if "dataset" in values:
+        values["dataset"] = validate(RunConfig, {"dataset": values["dataset"]}).dataset
     seed = validate(RunConfig, {"seed": values.get("seed", 0)}).seed
     repeats = _repeated(Path(config), from_file, typed) if config else None
     folder, plugins = None if out is None else os.fspath(out), task_code | method_code

@@ -19,6 +19,7 @@ from marl.common.user_code.objects import side_effects_ignored
 from marl.envs import EnvName, describe_env
 from marl.runs import sections
 from marl.runs.continuing import check_continues
+from marl.runs.datasets import introduce
 from marl.runs.device import place, repeatable
 from marl.runs.held_out import held_out
 from marl.runs.plan import Plan
@@ -45,6 +46,7 @@ class TrainResult:
 
     path: Path
     steps: int
+    """Updates, in a run on a data set. So are `evaluate_itr`."""
     win_rate: float | None
     """At the last evaluation; None if the task has no wins."""
     mean_return: float
@@ -81,6 +83,7 @@ def train(
     threads: int | None = None,
     device: str | None = None,
     init_from: str | os.PathLike[str] | None = None,
+    dataset: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     callbacks: Sequence[Callback] = (),
     quiet: bool = False,
 ) -> TrainResult:
@@ -102,6 +105,7 @@ def train(
         "threads": threads,
         "device": device,
         "init_from": None if init_from is None else os.fspath(init_from),
+        "dataset": dataset,
     }
     if env is not None and (settings or {}).get("env.name", env) != env:
         raise UserError(
@@ -157,7 +161,7 @@ def execute(
         stack.enter_context(signals.owning_folder())
         check_continues(plan)  # again, now that no one else writes
         _vouch_for_plugins(plan)
-        for line in _introduction(plan):
+        for line in [*_introduction(plan), *introduce(plan, envs[0])]:
             say(line)
         for env in envs:
             env.keep_files_in(plan.out)
@@ -168,16 +172,17 @@ def execute(
         if folder.has_checkpoint:
             recorder.restore()
             if folder.stored_record().get("status") == "finished" and runner.is_over:
-                say(f"Already finished, at step {runner.steps:,}. A larger --steps extends it.")
+                say(f"Already finished, at {runner.position}. A larger --steps extends it.")
                 with signals.saving():
                     if restored := recorder.restore_outputs():
                         say(f"Restored {', '.join(restored)} from the checkpoint.")
                 if changes := _drift(recorder):
                     say(f"Since it ran, {changes}. Choose another --out to train afresh.")
                 return _result(plan, runner)
-            say(f"Continuing from step {runner.steps:,}.")
+            say(f"Continuing from {runner.position}.")
             if plan.refitted:
-                say(f"Its schedules now span {plan.run.steps:,} steps, as a fresh run's would.")
+                span = f"{plan.run.steps:,} {runner.unit}"
+                say(f"Its schedules now span {span}, as a fresh run's would.")
             if changes := _drift(recorder):
                 say(f"It may differ from an unbroken run: {changes}.")
 
@@ -196,7 +201,7 @@ def execute(
             raise failure from failure.__cause__ or error.__cause__
         runner.view.status = status
         if status == "interrupted":
-            say(f"Saved at step {runner.steps:,}. Repeat the command to continue.")
+            say(f"Saved at {runner.position}. Repeat the command to continue.")
         else:
             result = _result(plan, runner)
             ending = "Finished" if runner.steps >= plan.run.steps else "Stopped by a callback"
@@ -204,7 +209,7 @@ def execute(
             confirmed = {f"eval_{name}": value for name, value in runner.confirmation.items()}
             figures = describe(confirmed or runner.history.rows[-1])
             over = f", over {confirmed['eval_episodes']} fresh episodes" if confirmed else ""
-            say(f"{ending} at step {runner.steps:,}: {figures}{over}")
+            say(f"{ending} at {runner.position}: {figures}{over}")
     return result
 
 
@@ -259,7 +264,8 @@ def _failure(error: Exception, recorder: Recorder) -> Exception:
         with suppress(OSError):
             recorder.write_record("failed", error=str(error))
         if isinstance(error, RunError):
-            return RunError(f"{error}\nThe checkpoint from step {recorder.saved_steps:,} is kept.")
+            saved = f"{recorder.runner.unit.removesuffix('s')} {recorder.saved_steps:,}"
+            return RunError(f"{error}\nThe checkpoint from {saved} is kept.")
     return error
 
 

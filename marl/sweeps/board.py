@@ -37,7 +37,7 @@ class Board:
         if self.live is None:
             for job in changed:
                 row = _last_evaluation(job) if job.state in ("finished", "done before") else {}
-                result = f", {_scores(row)} at step {int(row['steps']):,}" if row else ""
+                result = f", {_scores(row)} at {_position(row)}" if row else ""
                 self.console.print(Text(f"{self._name(job)}: {job.state}{result}"), soft_wrap=True)
         elif changed or time.monotonic() > self.due:
             self.due = time.monotonic() + 1
@@ -68,13 +68,13 @@ class Board:
         urgent = sorted(self.jobs, key=lambda job: _URGENCY.index(job.state))
         for job in sorted(urgent[: max(4, self.console.height - 5)], key=lambda job: job.index):
             row = _last_evaluation(job)
-            steps = int(row.get("steps", 0))
+            steps = int(row.get("steps", row.get("updates", 0)))
             done = job.plan.steps if job.state in ("finished", "done before") else steps
             table.add_row(
                 Text(self._name(job)),
                 Text(job.state, _STYLES.get(job.state, "dim")),
                 ProgressBar(job.plan.steps, done, width=10),
-                f"{steps:,}",
+                f"{steps:,}" + " updates" * ("steps" not in row and bool(row)),
                 "" if job.state == "failed" else _scores(row),
             )
         return table
@@ -87,10 +87,17 @@ def _last_evaluation(job: Job) -> dict[str, float]:
     try:
         header, *_, last = (job.plan.out / "metrics.csv").read_text("utf-8").splitlines()
         row = next(csv.DictReader([header, last]))
-        names = ["steps", "eval_return"] + ["eval_win_rate"] * ("eval_win_rate" in row)
+        names = [header.partition(",")[0], "eval_return"] + ["eval_win_rate"] * (
+            "eval_win_rate" in row
+        )
         return {name: float(row[name]) for name in names}
     except (OSError, ValueError, KeyError, TypeError):
         return {}
+
+
+def _position(row: dict[str, float]) -> str:
+    unit, reached = next(iter(row.items()))
+    return f"{unit.removesuffix('s')} {int(reached):,}"
 
 
 def _scores(row: dict[str, float]) -> str:

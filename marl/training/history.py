@@ -51,18 +51,23 @@ def rolling_mean(scores: Sequence[float]) -> np.ndarray:
 
 
 class History:
-    def __init__(self, spec: EnvSpec) -> None:
-        self.spec = spec
+    def __init__(self, spec: EnvSpec, unit: str = "steps") -> None:
+        self.spec, self.unit = spec, unit
         self.rows: list[Row] = []  # one per evaluation
         self.returns: list[np.ndarray] = []  # of each evaluation's episodes
         self.train_scores: list[float] = []  # of every training episode, if there are milestones
         self.milestones: dict[str, dict[str, int]] = {}
         self._pending: dict[str, list[float]] = {}  # sum and count since the last evaluation
 
+    @property
+    def columns(self) -> set[str]:
+        """What metrics.csv calls a row's `steps` and `steps_per_second`."""
+        return {self.unit, f"{self.unit}_per_second"}
+
     def add_round(self, played: Sequence[Episodes], metrics: Row) -> None:
         """Note a round's training rollouts, and the figures of its updates."""
         for name in metrics:
-            check_column(name)
+            check_column(name, self.columns)
         for episodes in played:
             for name, value in summarise(episodes, self.spec).items():
                 self.add_figure(f"train_{name}", value)
@@ -98,7 +103,8 @@ class History:
         names = list(dict.fromkeys(name for row in self.rows for name in row))
         table = io.StringIO()
         writer = csv.DictWriter(table, names, lineterminator="\n")
-        writer.writeheader()
+        titles = {"steps": self.unit, "steps_per_second": f"{self.unit}_per_second"}
+        writer.writerow({name: titles.get(name, name) for name in names})
         writer.writerows(self.rows)
         write_atomic(folder / "metrics.csv", table.getvalue(), durable)
 

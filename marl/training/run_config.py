@@ -1,7 +1,9 @@
 """The Runner's own settings."""
 
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -11,7 +13,11 @@ from marl.common.settings import Config
 
 class RunConfig(Config):
     seed: int = Field(0, ge=0, lt=2**32, description="Determines the whole run.")
-    steps: int = Field(1_000_000, gt=0, description="Environment steps; the last rollout ends.")
+    steps: int = Field(
+        1_000_000,
+        gt=0,
+        description="Environment steps, or updates on a dataset; the last rollout ends.",
+    )
     schedule_steps: int | None = Field(
         None, gt=0, description="Length of decay schedules. By default it follows `steps`."
     )
@@ -24,6 +30,9 @@ class RunConfig(Config):
     )
     keep_every: int | None = Field(None, gt=0, description="Steps between policies that are kept.")
     init_from: str | None = Field(None, description="A policy to start from.")
+    dataset: str | list[str] | None = Field(
+        None, description="Files or folders of recorded episodes, to learn from without playing."
+    )
     stop_at_win_rate: float | None = Field(None, ge=0, le=1, description="Stop on reaching this.")
     stop_at_return: float | None = Field(None, description="Stop on reaching this mean return.")
     confirm_episodes: int = Field(
@@ -47,6 +56,18 @@ class RunConfig(Config):
         default_factory=dict,
         description="Under labels of your choice: each one's `name` and settings.",
     )
+
+    @field_validator("dataset", mode="before")
+    @classmethod
+    def _paths(cls, value: Any) -> Any:
+        """Spellings of one path, and a list of it alone, name the same run."""
+        if value is None or (isinstance(value, str) and value.lower() == "none"):
+            return None
+        names = value if isinstance(value, list | tuple) else [value]
+        if not names or not all(isinstance(name, str | os.PathLike) and name for name in names):
+            raise ValueError("name a file or a folder, or a list of them")
+        paths = [str(Path(name)) for name in names]
+        return paths if len(paths) > 1 else paths[0]
 
     @field_validator("held_out", mode="before")
     @classmethod

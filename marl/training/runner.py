@@ -37,7 +37,7 @@ class Runner:
         self.algorithm, self.collector = source.algorithm, source.collector
         self.spec, self.unit = self.algorithm.spec, source.unit
         self.callbacks, self.view = dict(callbacks or {}), RunView(self, path)
-        self.history = History(self.spec)
+        self.history = History(self.spec, self.unit)
         self.steps = self.episodes = self.rollouts = 0
         self.best: dict[str, Any] = {}  # the score, steps and weights of the best evaluation
         self.confirmation: Row = {}  # fresh episodes of the current policy, if any were played
@@ -50,6 +50,11 @@ class Runner:
     def seconds(self) -> float:
         """Wall-clock time spent on this run, in all its processes, but not on compiling."""
         return clock.now() - self._started
+
+    @property
+    def position(self) -> str:
+        """Such as "step 1,000", or "update 1,000"."""
+        return f"{self.unit.removesuffix('s')} {self.steps:,}"
 
     def run(self, after_change: Callable[[], None] = lambda: None) -> None:
         """Go on to the end, calling `after_change` after each rollout and evaluation."""
@@ -119,7 +124,7 @@ class Runner:
         self.stopped_within = self.config.steps
 
     def log(self, name: str, value: float) -> None:
-        check_column(name, self._logged_by_learner)
+        check_column(name, self._logged_by_learner | self.history.columns)
         if self._open_row is None:
             self.history.add_figure(name, value)
         else:
@@ -226,8 +231,8 @@ class Runner:
         for name, value in (metrics | {"sum of weights": float(weights)}).items():
             if not math.isfinite(value):
                 raise RunError(
-                    f"The {name} became {'NaN' if math.isnan(value) else 'infinite'} after step "
-                    f"{self.steps:,}. Try a lower lr, or look for huge rewards with `marl check`."
+                    f"The {name} became {'NaN' if math.isnan(value) else 'infinite'} after "
+                    f"{self.position}. Try a lower lr, or look for huge rewards with `marl check`."
                 )
 
 

@@ -15,6 +15,8 @@ class Stream(IntEnum):
     EVALUATE = 3
     CONFIRM = 4
     PLAY = 5  # `marl evaluate` and its like, which never meet a run's own episodes
+    RECORD = 6
+    SHUFFLE = 7  # the order in which a data set is read
 
 
 def start_stream(seed: int, stream: Stream, position: int = 0) -> np.random.Generator:

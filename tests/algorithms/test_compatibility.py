@@ -5,10 +5,10 @@ import pytest
 from gymnasium import Env, spaces
 
 import marl
-from marl.algorithms import ALGORITHMS, find_recipe, recommended
+from marl.algorithms import find_recipe, recommended
 from marl.common.spec import ActionSpec, EnvSpec
 from marl.runs.planning import algorithms_for
-from tests.runs.helpers import small_run
+from tests.runs.helpers import ONLINE, small_run
 
 
 class Pictures(Env):
@@ -48,7 +48,7 @@ TASKS = {
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("alg", ALGORITHMS)
+@pytest.mark.parametrize("alg", ONLINE)
 def test_it_trains_or_names_the_algorithms_that_can(tmp_path, alg, task):
     kind, env, options = TASKS[task]
     settings = (
@@ -56,7 +56,7 @@ def test_it_trains_or_names_the_algorithms_that_can(tmp_path, alg, task):
         if "her" in find_recipe(alg).config.model_fields
         else options
     )
-    able = [name for name in ALGORITHMS if kind in find_recipe(name).action_kinds]
+    able = [name for name in ONLINE if kind in find_recipe(name).action_kinds]
     if alg not in able:
         with pytest.raises(marl.UserError, match=f"These can: {', '.join(able)}"):
             small_run(tmp_path, alg, env, 12, settings)

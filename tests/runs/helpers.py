@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import marl
-from marl.algorithms import find_recipe
+from marl.algorithms import ALGORITHMS, find_recipe
 from marl.cli.main import main
 from marl.training.run_config import RunConfig
 
@@ -28,7 +28,8 @@ SMALL = {
     "epsilon_anneal": 400,
     "normalise_rewards": True,
 }
-TIMING = ("seconds", "steps_per_second")
+ONLINE = [name for name in ALGORITHMS if not find_recipe(name).needs_dataset]
+TIMING = ("seconds", "steps_per_second", "updates_per_second")
 
 
 def small_settings(alg, **changes):

@@ -10,7 +10,6 @@ import torch
 from safetensors.numpy import load_file
 
 import marl
-from marl.algorithms import ALGORITHMS
 from marl.common.errors import RunError
 from marl.envs.battle import env as battle
 from marl.rl import graphs
@@ -18,6 +17,7 @@ from marl.runs.device import _order_sums, repeatable
 from marl.runs.planning import plan_run
 from tests.algorithms import tape
 from tests.runs import stand_in
+from tests.runs.helpers import ONLINE
 
 WITH_CARD = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=WITH_CARD)]
@@ -143,7 +143,7 @@ def test_battles_on_a_gpu_take_its_preset_and_a_folder_of_their_own(card, tmp_pa
     assert plan("battle:2s3z", device="auto").preset == "fast"
 
 
-@pytest.mark.parametrize("alg", [name for name in ALGORITHMS if name != "pddpg"])
+@pytest.mark.parametrize("alg", [name for name in ONLINE if name != "pddpg"])
 def test_the_preset_fits_the_largest_map_on_a_card_of_80_gb(alg, card, monkeypatch, tmp_path):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (80 * 10**9, 80 * 10**9))
     plan = plan_run({"env": "battle:27m_vs_30m", "alg": alg, "device": "cuda"}, root=tmp_path)

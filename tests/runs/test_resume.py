@@ -11,14 +11,14 @@ import pytest
 import torch
 
 import marl
-from marl.algorithms import ALGORITHMS, find_recipe
+from marl.algorithms import find_recipe
 from marl.algorithms.q_learning.core import QLearner
 from marl.runs.recorder import Recorder
 from marl.store import storage
 from marl.training.collect import Collector
 from marl.training.runner import Runner
 from marl.training.signals import Interrupted
-from tests.runs.helpers import contents, outcome, small_run, small_settings
+from tests.runs.helpers import ONLINE, contents, outcome, small_run, small_settings
 
 TASKS = {
     "discrete": ("battle:3m", {}),
@@ -26,10 +26,7 @@ TASKS = {
     "parameterised": ("sport:half_field", {"env.horizon": 20}),
 }
 CASES = [
-    (alg, *TASKS[kind])
-    for alg in ALGORITHMS
-    for kind in find_recipe(alg).action_kinds
-    if kind in TASKS
+    (alg, *TASKS[kind]) for alg in ONLINE for kind in find_recipe(alg).action_kinds if kind in TASKS
 ]
 CASES += [("qmix", "game:rendezvous", {"her": 2, "env.horizon": 12})]
 CASES += [("qmix", "battle:3m", {"priority": 0.6})]

@@ -55,8 +55,8 @@ def read_run_folder(folder: Path, request: Request) -> Run:
         raise UserError(f"The run is finished, yet its arrays have unequal lengths {lengths}.")
     steps, seconds = steps[: min(lengths)], None
     if request.wall_clock or request.metric not in (None, "win_rate", "return"):
-        columns = _read_metrics(folder / "metrics.csv")
-        logged_at, clock = columns.pop("steps"), columns.get("seconds")
+        columns = _read_metrics(folder / "metrics.csv", run.unit)
+        logged_at, clock = columns.pop(run.unit), columns.get("seconds")
         for name, column in columns.items():
             if name not in ("eval_win_rate", "eval_return"):
                 run.add("length" if name == "eval_length" else name, logged_at, column, clock)
@@ -104,6 +104,7 @@ def _described(
         seed=seed_of(record.get("seed")),
         status=str(record.get("status")),
         complete=record.get("status") == "finished",
+        unit="updates" if record.get("unit") == "updates" else "steps",
         budget=number(config.get("steps")),
         settings=settings,
         changed=changed,
@@ -154,14 +155,14 @@ def _parse_settings(text: str) -> dict[str, Any]:
     return flattened(upgrade_settings(content))
 
 
-def _read_metrics(path: Path) -> dict[str, np.ndarray]:
+def _read_metrics(path: Path, unit: str) -> dict[str, np.ndarray]:
     """Return the columns of metrics.csv, with NaN for empty cells."""
     if not path.is_file():
         raise UserError("metrics.csv is missing.")
     try:
-        sheet = read_sheet(path, lambda title: title == "steps", whole_rows=True)
-        if "steps" not in sheet.columns:
-            raise UserError("It has no column called steps.")
+        sheet = read_sheet(path, lambda title: title == unit, whole_rows=True)
+        if unit not in sheet.columns:
+            raise UserError(f"It has no column called {unit}.")
         return {title: sheet.numbers(title) for title in sheet.columns}
     except UserError as error:
         raise UserError(f"metrics.csv: {error}") from None
