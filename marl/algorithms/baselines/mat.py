@@ -39,7 +39,8 @@ class MAT(marl.PPO):
     agent_class = "transformer"
     needs_team_reward = True
     skips_dead = False  # their values must carry the team's return on
-    presets = {"paper": _paper}
+    # Playing takes N passes of the decoder and learning one, so a rollout is worth more epochs.
+    presets = {"fast": {"epochs": 4, "lr": 2e-3}, "paper": _paper}
     paper_by_task = {"mpe": _MPE | {"entropy_weight": 0.01, "grad_clip": 10.0}}
 
     def build_critic(self, agents: Any) -> nn.Module:

@@ -19,9 +19,9 @@ def _paper(spec: marl.EnvSpec) -> dict[str, Any]:
     return harl.harl_defaults(spec) | {"entropy_weight": 0.0}
 
 
-# The GRU's second derivative is not compiled, and makes a step ten times as slow.
+# The GRU's second derivative is not compiled, and makes a step many times slower.
 _FEED_FORWARD = {"recurrent": False, "layers": 2}
-PRESETS = {"fast": _FEED_FORWARD, "general": _FEED_FORWARD, "paper": _paper}
+PRESETS = dict.fromkeys(["fast", "general", "gpu"], _FEED_FORWARD) | {"paper": _paper}
 
 
 class TRPOConfig(marl.PPOConfig):
