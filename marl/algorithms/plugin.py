@@ -72,8 +72,16 @@ def recipe(found: Any, mixer: str | None = None) -> Recipe:
         name: partial(_unless_own, inherited, declared, [x.get(name, {}) for x in layers])
         for name, inherited in made.per_benchmark.items()
     }
+    if found.paper_by_task is not None:
+        changes["paper"] = partial(_for_task, found.paper_by_task)
     additions = frozenset(names.keys() - made.presets.keys() - {"paper"})
     return replace(made, presets=rules, additions=additions, per_benchmark=changes)
+
+
+def _for_task(
+    table: Mapping[str, Mapping[str, Any]], task: Benchmark, spec: EnvSpec, decided: object
+) -> Mapping[str, Any]:
+    return merged({}, *(nested(table.get(name, {})) for name in (task.suite, task.task)))
 
 
 def _unless_own(

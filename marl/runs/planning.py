@@ -104,7 +104,8 @@ def algorithms_for(spec: EnvSpec) -> list[str]:
 def _obstacle(recipe: Recipe, spec: EnvSpec) -> str | None:
     if spec.actions.kind not in recipe.action_kinds:
         return f"{spec.actions.kind.replace('_', '-')} actions"
-    if spec.own_rewards and getattr(recipe.build, "mixer_class", None):
+    as_team = (getattr(recipe.build, name, None) for name in ("mixer_class", "needs_team_reward"))
+    if spec.own_rewards and any(as_team):
         return "separate rewards (env.team_reward=none)"
     return None
 

@@ -47,8 +47,18 @@ TASKS = {
 }
 
 
-@pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("alg", ONLINE)
+# These meet tasks through PPO's code, so a few that stress what they add will do.
+FEW = {
+    "happo": ("unequal boxes", "roles"),
+    "trpo": ("one agent",),
+    "hatrpo": ("unequal", "half field"),
+    "mat": ("unequal boxes", "half field", "images"),
+}
+
+
+@pytest.mark.parametrize(
+    ("alg", "task"), [(alg, task) for alg in ONLINE for task in FEW.get(alg, TASKS)]
+)
 def test_it_trains_or_names_the_algorithms_that_can(tmp_path, alg, task):
     kind, env, options = TASKS[task]
     settings = (

@@ -34,7 +34,10 @@ TIMING = ("seconds", "steps_per_second", "updates_per_second")
 
 def small_settings(alg, **changes):
     """Settings under which a few hundred steps wrap the buffer and move every schedule."""
-    known = {*find_recipe(alg).config.model_fields, *RunConfig.model_fields}
+    recipe = find_recipe(alg)
+    known = {*recipe.config.model_fields, *RunConfig.model_fields}
+    if getattr(recipe.build, "agent_class", None):
+        known, changes = known - {"hidden"}, {"agent.hidden": 8} | changes
     return {key: value for key, value in SMALL.items() if key in known} | changes
 
 

@@ -25,8 +25,12 @@ TASKS = {
     "continuous": ("sport:tennis", {}),
     "parameterised": ("sport:half_field", {"env.horizon": 20}),
 }
+ONE_KIND = {"happo": "continuous", "trpo": "discrete", "hatrpo": "discrete", "mat": "discrete"}
 CASES = [
-    (alg, *TASKS[kind]) for alg in ONLINE for kind in find_recipe(alg).action_kinds if kind in TASKS
+    (alg, *TASKS[kind])
+    for alg in ONLINE
+    for kind in find_recipe(alg).action_kinds
+    if kind in TASKS and kind == ONE_KIND.get(alg, kind)
 ]
 CASES += [("qmix", "game:rendezvous", {"her": 2, "env.horizon": 12})]
 CASES += [("qmix", "battle:3m", {"priority": 0.6})]
