@@ -99,6 +99,9 @@ def measure(case: Case, seed: int, folder: Path) -> Row:
         row["steps_to_target"] = int(reached.iloc[0]) if len(reached) else None
     late = curve[curve.steps >= 0.8 * curve.steps.max()]
     row |= {name: round(float(late[name].mean()), 4) for name in case.means}
+    trained = curve[curve.steps > 0]
+    fifths = trained.groupby(np.ceil(5 * trained.steps / trained.steps.max()))
+    row |= {name: fifths[name].mean().round(4).tolist() for name in case.curves}
     return row | {"revisions": record["revisions"], "hardware": hardware()}
 
 

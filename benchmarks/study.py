@@ -13,6 +13,7 @@
         cpu_seconds: 600                 # the run ends here at the latest
         target: {win_rate: 0.9}          # or `return`, for the column `steps_to_target`
         means: [value_estimate]          # columns of metrics.csv, averaged over the last fifth
+        curves: [value_earned]           # the same, over each fifth in turn
         notes: {Published: 90%}          # further columns, as text
         table: maps                      # docs name it as NAME.maps
     columns: [final, best, steps, cpu_seconds]    # or {maps: [...]} for each table
@@ -48,6 +49,7 @@ class Case:
     cpu_seconds: float | None = None
     target: dict[str, float] = field(default_factory=dict)
     means: list[str] = field(default_factory=list)
+    curves: list[str] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)
     table: str = ""
 

@@ -43,6 +43,8 @@ def _cell(case: Case, rows: list[Row], key: str) -> str:
     values = [row[key] for row in rows if key in row]
     if not values:
         return ""
+    if key in case.curves:
+        return " → ".join(f"{statistics.median(part):.3g}" for part in zip(*values, strict=True))
     form: Callable[[float], str] = _steps if key.startswith("steps") else _number
     if key in ("final", "best"):
         by_wins = values[0]["win_rate"] is not None and "return" not in case.target

@@ -98,7 +98,8 @@ def check_plugins(plan: Plan) -> None:
     mixer = getattr(learner, "mixer_class", None)
     if mixer is not None and not is_built_in(mixer):
         mixers.check_trainable(mixer, vars(plan.config)["mixer"], plan.spec)
-    if not is_built_in(learner):
+    ranks = vars(plan.config).get("priority")  # which not every shipped learner can
+    if ranks or not is_built_in(learner):
         _check_training(learner.__name__, plan.recipe, plan.config, plan.spec, strict=False)
     with users_errors("A callback"):
         sections.build_callbacks(plan.run.callbacks)

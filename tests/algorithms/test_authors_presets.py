@@ -37,6 +37,11 @@ def attention(weighted, nonlinear):
 CASES = [
     ("pymarl2", "iql", "battle:3m", ONE_STEP | {"batch_size": 32, "warmup_episodes": 32}),
     ("pymarl2", "vdn", "battle:3m", PYMARL2),
+    ("paper", "ensemble_qmix", "battle:3m", PYMARL | {"members": 4}),
+    ("paper", "averaged_qmix", "battle:3m", PYMARL | {"targets": 5, "double_q": False}),
+    ("paper", "res_qmix", "battle:3m", PYMARL | {"softmax_beta": 5, "return_weight": 0.05}),
+    ("paper", "res_qmix", "battle:MMM2", {"softmax_beta": 5, "return_weight": 0.01}),
+    ("paper", "res_qmix", SPREAD, {"softmax_beta": 0.05, "target_period": 800}),
     ("pymarl2", "qtran", "battle:3m", ONE_STEP | QTRAN | {"steps": 2_050_000}),
     ("pymarl2", "owqmix", "battle:3m", WEIGHTED),
     ("pymarl2", "cwqmix", "battle:3m", WEIGHTED),

@@ -27,7 +27,7 @@ CASES = [
     ("qmix", None, {"recurrent": False, "window": 3, "sharing": "role", "standardise": True}),
     ("vdn", None, {"sharing": "none", "policy_tau": 0.5, "optimiser": "rmsprop"}),
     ("vdn", None, {"optimiser": "soap", "dueling": True}),
-    ("qatten", None, {"priority": 0.6}),
+    ("qatten", None, {"priority": 0.6, "agent": {"name": "tarmac", "hidden": 8}}),
     ("mappo", CONTINUOUS, {"standardise": True, "critic_input": "state_and_obs"}),
     ("ippo", TWO_CHOICES, {"critic_recurrent": True}),
     ("maddpg", TWO_CHOICES, {"recurrent": False, "noise": "ou"}),

@@ -30,7 +30,7 @@ def test_an_outlier_does_not_move_the_scale_whenever_it_comes(first):
     "alg",
     [
         *("iql", "vdn", "qmix", "qatten", "dmaq", "dmaq_qatten", "qtran_base", "qtran_alt"),
-        *("owqmix", "maddpg", "masac"),
+        *("owqmix", "ensemble_qmix", "maddpg", "masac"),
     ],
 )
 def test_values_keep_their_meaning_when_returns_grow(alg):

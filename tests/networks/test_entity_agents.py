@@ -5,10 +5,10 @@ import torch
 
 import marl
 from marl.envs import make_env
-from marl.networks.agents import AGENTS, build_agent, find_agent
+from marl.networks.agents import build_agent, find_agent
 from tests.samples import SPEC
 
-every_agent = pytest.mark.parametrize("name", AGENTS)
+every_agent = pytest.mark.parametrize("name", ["hpn", "attention"])
 
 
 def built(name, map_name, **settings):

@@ -126,8 +126,16 @@ class QLearner(ValueLearner):
     def update(self, batch: Batch) -> dict[str, Tensor]:
         figures = self.run_step(self._descend, batch)
         if self.tally.updates % self.config.target_period == 0:
-            update_target(self.target, self.online, self.config.target_tau)
+            self.move_target()
         return figures
+
+    def move_target(self) -> None:
+        """Called after every `target_period` updates."""
+        update_target(self.target, self.online, self.config.target_tau)
+
+    def copies(self) -> list[Any]:
+        """Every frozen copy of `online`. They are rescaled with it, and start as it does."""
+        return [self.target]
 
     def _descend(self, batch: Batch) -> dict[str, Tensor]:
         with sharing_unrolls(batch):
@@ -152,6 +160,13 @@ class QLearner(ValueLearner):
             return chosen(q, actions)
         context = self.context(q, actions, batch)
         return networks["mixer"](context.q, context)[0]
+
+    def mix_each(self, networks: Any, q: Tensor, actions: Tensor, batch: Batch) -> Tensor:
+        """`mix` for C joint actions at each frame: [F, C, N] gives [F, C]."""
+        mixer = networks["mixer"]
+        if is_built_in(type(mixer)) and hasattr(mixer, "mix_each"):
+            return mixer.mix_each(q.gather(2, actions.mT).mT, self.state(batch))
+        return torch.stack([self.mix(networks, q, each, batch) for each in actions.unbind(1)], 1)
 
     def context(
         self, q: Tensor, actions: Tensor, batch: Batch, rows: Tensor | slice = slice(None)
@@ -197,12 +212,13 @@ class QLearner(ValueLearner):
     def rescale_values(self, ratio: float) -> bool:
         mixer = getattr(self.online, "mixer", None)
         fits = mixer is None or (is_built_in(type(mixer)) and hasattr(mixer, "rescale"))
-        if not (fits and is_built_in(type(self).losses) and self.online["agents"].standard):
+        known = is_built_in(type(self).losses) and is_built_in(type(self).next_values)
+        if not (fits and known and self.online["agents"].standard):
             return False
-        gain = ratio
-        for networks in (self.online, self.target) if mixer is not None else ():
+        gain, every = ratio, [self.online, *self.copies()]
+        for networks in every if mixer is not None else ():
             gain = networks["mixer"].rescale(ratio)
-        for agents in {self.online["agents"], self.target["agents"], self.policy.network}:
+        for agents in {self.policy.network, *(networks["agents"] for networks in every)}:
             assert agents.standard is not None
             agents.standard.scale_outputs(gain)
         return True
@@ -235,4 +251,5 @@ class QLearner(ValueLearner):
     def adopt(self, policy: Policy) -> None:
         super().adopt(policy)
         self.latest.load_state_dict(policy.state_dict())
-        update_target(self.target, self.online)
+        for networks in self.copies():
+            update_target(networks, self.online)

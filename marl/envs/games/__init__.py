@@ -17,6 +17,7 @@ _GAMES = {
     "predator_prey": ("predator_prey", "PredatorPrey"),
     "rendezvous": ("rendezvous", "Rendezvous"),
     "bit_flip": ("bit_flip", "BitFlip"),
+    "secret": ("secret", "Secret"),
 }
 
 

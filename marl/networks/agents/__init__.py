@@ -12,6 +12,7 @@ from marl.networks.agents.base import Agent
 AGENTS = {
     "hpn": "marl.networks.agents.hpn:HPN",
     "attention": "marl.networks.agents.attention:Attention",
+    "tarmac": "marl.networks.agents.tarmac:TarMAC",
 }
 """The shipped alternatives to the built-in agent, as MODULE:CLASS."""
 

@@ -5,9 +5,10 @@ with its own `Config` class. `forward(q, context)` maps the chosen utilities [B,
 values [B, T], each step on its own: training passes all of a batch's steps as one row, without
 padding. An optional `penalty(context)` returns a scalar that is added to the loss.
 
-Built-in mixers may have two more methods. `step_penalty(context)` gives the penalty of each step,
+Built-in mixers may have three more methods. `step_penalty(context)` gives the penalty of each step,
 [B, T], which a static batch can mask. `rescale(ratio)` prepares to give `ratio` times the values,
-and returns what the utilities must be multiplied by for that.
+and returns what the utilities must be multiplied by for that. `mix_each(q, state)` maps C sets of
+utilities [F, C, N] under states [F, S] to [F, C], and generates its weights only once.
 """
 
 from dataclasses import dataclass

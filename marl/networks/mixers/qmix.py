@@ -47,6 +47,12 @@ class QMIX(nn.Module):
         team = (nn.functional.elu(mixed) * self.second_weights(state).abs()).sum(dim=-1)
         return (team + self.state_value(state)[:, 0]).view(q.shape[:-1])
 
+    def mix_each(self, q: Tensor, state: Tensor) -> Tensor:
+        weights = self.first_weights(state).abs().view(len(state), q.shape[-1], -1)
+        hidden = nn.functional.elu_(self.first_bias(state)[:, None].baddbmm(q, weights))
+        second = self.second_weights(state).abs()[..., None]
+        return (hidden @ second)[..., 0] + self.state_value(state)
+
     def rescale(self, ratio: float) -> float:
         scale_last_layer(self.second_weights, ratio)
         scale_last_layer(self.state_value, ratio)

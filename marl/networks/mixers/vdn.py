@@ -19,5 +19,8 @@ class VDN(nn.Module):
         """Sum q [B, T, N] into [B, T]."""
         return q.sum(dim=-1)
 
+    def mix_each(self, q: Tensor, state: Tensor) -> Tensor:
+        return q.sum(dim=-1)
+
     def rescale(self, ratio: float) -> float:
         return ratio
