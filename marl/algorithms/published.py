@@ -16,7 +16,7 @@ _MPE = re.compile(
 
 @dataclass(frozen=True)
 class Benchmark:
-    suite: Literal["smac", "smacv2", "mpe", "other"]
+    suite: Literal["smac", "smacv2", "mpe", "mamujoco", "other"]
     """A built-in battle belongs to the suite that it simulates."""
     task: str
 
@@ -28,7 +28,7 @@ def benchmark_of(env: str) -> Benchmark:
         return Benchmark("smacv2" if family == "smacv2" or _SMAC_V2.match(task) else "smac", task)
     if family in ("pettingzoo", "gym", "py") and (found := _MPE.search(task.replace("-", "_"))):
         return Benchmark("mpe", found[1])
-    return Benchmark("other", task)
+    return Benchmark("mamujoco" if family == "mamujoco" else "other", task)
 
 
 PerBenchmark = Callable[[Benchmark, EnvSpec, Mapping[str, Any]], Mapping[str, Any]]

@@ -90,6 +90,7 @@ def test_a_preset_holds_its_authors_values(tmp_path, preset, alg, env, expected)
         ("pettingzoo:mpe2/simple_spread-v4", "mpe", "simple_spread"),
         ("gym:pz-mpe-simple-speaker-listener-v3", "mpe", "simple_speaker_listener"),
         ("py:mpe2.simple_v3:parallel_env", "mpe", "simple"),
+        ("mamujoco:Ant-4x2", "mamujoco", "Ant-4x2"),
         ("gym:Simple-v0", "other", "Simple-v0"),
     ],
 )

@@ -67,6 +67,29 @@ def general(spec: EnvSpec) -> dict[str, Any]:
     }
 
 
+def for_robots(task: Benchmark, spec: EnvSpec, decided: Mapping[str, Any]) -> dict[str, Any]:
+    """What `general` changes on MaMuJoCo: joints need no memory, and noise costs reward."""
+    if task.suite != "mamujoco":
+        return {}
+    settings = {
+        "recurrent": False,
+        "layers": 2,
+        "previous_action": False,
+        "entropy_weight": 0.0,
+        "lr_final_share": 0.1,
+    }
+    if spec.horizon <= 100:  # an arm that reaches or pushes
+        small = {"steps": 4000 * spec.horizon, "n_envs": 16, "lr": 2e-3, "initial_std": 0.3}
+        return settings | small | {"gamma": 0.95}
+    return settings | {
+        "n_envs": 4,
+        "epochs": 10,
+        "minibatches": 4,
+        "gamma": 0.98,
+        "gae_lambda": 0.9,
+    }
+
+
 def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
     """For slow environments such as StarCraft II: a pass costs far less than an episode."""
     return {
@@ -142,7 +165,7 @@ _SCRIPTS: dict[str, dict[str, Any]] = {
 
 def paper_scripts(task: Benchmark, spec: EnvSpec, decided: Mapping[str, Any]) -> dict[str, Any]:
     """What that repository's wrapper for each suite, and its script for each task, change."""
-    if task.suite == "other":
+    if task.suite in ("mamujoco", "other"):
         return {}
     if task.task in ("3s_vs_4z", "3s_vs_5z") and decided.get("recurrent") is not True:
         raise UserError(

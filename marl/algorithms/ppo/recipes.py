@@ -3,7 +3,7 @@
 from typing import Any
 
 from marl.algorithms.ppo.core import PPO, IPPOConfig, PPOConfig
-from marl.algorithms.ppo.presets import FINE_TUNING, PRESETS, paper, paper_scripts
+from marl.algorithms.ppo.presets import FINE_TUNING, PRESETS, for_robots, paper, paper_scripts
 from marl.algorithms.recipe import Recipe
 from marl.common.spec import EnvSpec
 
@@ -20,7 +20,7 @@ ippo = Recipe(
     PRESETS,
     PPO.action_kinds,
     FINE_TUNING,
-    per_benchmark={"paper": paper_scripts},
+    per_benchmark={"general": for_robots, "paper": paper_scripts},
 )
 mappo = Recipe(
     "PPO with a critic that sees the global state",
@@ -29,5 +29,5 @@ mappo = Recipe(
     PRESETS | {"paper": _mappo_paper},
     PPO.action_kinds,
     FINE_TUNING,
-    per_benchmark={"paper": paper_scripts},
+    per_benchmark={"general": for_robots, "paper": paper_scripts},
 )
