@@ -15,13 +15,18 @@ import marl
 from marl.algorithms.baselines import harl
 
 
+def _general(spec: marl.EnvSpec) -> dict[str, Any]:
+    """Every step is as long as the bound allows, so it must rest on enough data."""
+    return _FEED_FORWARD | {"n_envs": min(64, max(8, 1000 // spec.horizon))}
+
+
 def _paper(spec: marl.EnvSpec) -> dict[str, Any]:
     return harl.harl_defaults(spec) | {"entropy_weight": 0.0}
 
 
 # The GRU's second derivative is not compiled, and makes a step many times slower.
 _FEED_FORWARD = {"recurrent": False, "layers": 2}
-PRESETS = dict.fromkeys(["fast", "general", "gpu"], _FEED_FORWARD) | {"paper": _paper}
+PRESETS = {"fast": _FEED_FORWARD, "general": _general, "gpu": _FEED_FORWARD, "paper": _paper}
 
 
 class TRPOConfig(marl.PPOConfig):
