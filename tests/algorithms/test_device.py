@@ -30,6 +30,7 @@ CASES = [
     ("qatten", None, {"priority": 0.6, "agent": {"name": "tarmac", "hidden": 8}}),
     ("mappo", CONTINUOUS, {"standardise": True, "critic_input": "state_and_obs"}),
     ("ippo", TWO_CHOICES, {"critic_recurrent": True}),
+    ("happo", CONTINUOUS, {"recurrent": False}),
     ("maddpg", TWO_CHOICES, {"recurrent": False, "noise": "ou"}),
     ("matd3", CONTINUOUS, {"recurrent": False, "noise": "ou"}),
     ("masac", CONTINUOUS, {"recurrent": False}),
@@ -44,6 +45,7 @@ def ingredients(alg, actions=None, settings=None):
     wanted = {"hidden": 8, "critic_hidden": 6, "central_hidden": 7, "layer_norm": True}
     wanted |= {"skip_dead": True, "td_lambda": 0.5, "n_step": 3, "lr_final_share": 0.1}
     wanted |= {"target_period": 2, "epsilon_anneal": 100, "lr": 0.01}
+    wanted |= {"cg_steps": 3}
     wanted |= {} if actions else {"sort_units": True, "score_targets": True}
     known = {key: value for key, value in wanted.items() if key in recipe.config.model_fields}
     return recipe.build, recipe.config(**known | (settings or {})), spec
@@ -94,7 +96,8 @@ def test_replayed_acting_and_updates_equal_plain_ones(alg, actions, settings, mo
     tape.install(monkeypatch)
     case = (alg, actions, settings)
     assert_same_learning(built(case), built(case, captured=True), rtol=0, atol=0)
-    assert 4 <= tape.capture.count <= 6  # an actor for each rollout, and updates that are reused
+    turns = SPEC.n_agents * (alg == "happo")
+    assert 4 <= tape.capture.count - turns <= 6  # an actor for each rollout, and reused updates
 
 
 def test_the_stand_in_freezes_a_number_of_the_host_as_a_graph_does(monkeypatch):
@@ -133,6 +136,14 @@ class Traced(TorchDispatchMode):
         return func(*args, **kwargs or {})
 
 
+def captured_work(algorithm, batch):
+    """TRPO's line search is the host's decision, and is never captured."""
+    if not hasattr(algorithm, "improve_actors"):
+        return algorithm.update(batch)
+    turn = algorithm.update_actor(batch, 1) if hasattr(algorithm, "update_actor") else {}
+    return turn | algorithm.update(batch, critic_only=True)
+
+
 @pytest.mark.parametrize("alg", ALGORITHMS)
 def test_an_update_reads_nothing_and_is_the_same_work_on_unlike_batches(alg):
     algorithm, traces = built([alg], META), []
@@ -141,14 +152,16 @@ def test_an_update_reads_nothing_and_is_the_same_work_on_unlike_batches(alg):
         returns = {"returns": episodes.reward[..., None]}
         batch = Batch.from_episodes(episodes, Task(algorithm.spec), META, returns, static=True)
         if hasattr(algorithm, "prepare"):
-            values = algorithm.critic(batch).detach()
+            values = algorithm.values(batch).detach()
             each = batch.alive.float()
             batch.extra = {"log_prob": each, "advantage": each, "value": values, "returns": values}
         else:
             algorithm.tally.updates = 2 * (number + 1)
         algorithm.progress = Progress(number, number, 4)
         with Traced() as traced:
-            assert all(figure.is_meta for figure in algorithm.update(batch.clone()).values())
+            assert all(
+                figure.is_meta for figure in captured_work(algorithm, batch.clone()).values()
+            )
         traces.append(traced.operations)
     assert traces[1] == traces[2] and len(traces[1]) > 100
 

@@ -13,6 +13,7 @@ AGENTS = {
     "hpn": "marl.networks.agents.hpn:HPN",
     "attention": "marl.networks.agents.attention:Attention",
     "tarmac": "marl.networks.agents.tarmac:TarMAC",
+    "transformer": "marl.networks.agents.transformer:Transformer",
 }
 """The shipped alternatives to the built-in agent, as MODULE:CLASS."""
 
