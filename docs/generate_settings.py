@@ -7,6 +7,7 @@ from typing import Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from marl.algorithms import ALGORITHMS, find_recipe
+from marl.networks.models.config import EnsembleConfig
 from marl.training.run_config import ADJUSTABLE, RunConfig
 
 INTRODUCTION = """\
@@ -27,6 +28,8 @@ def rows(model: type[BaseModel], prefix: str = "") -> dict[str, str]:
         kind = field.annotation
         if isinstance(kind, type) and issubclass(kind, BaseModel):
             table |= rows(kind, f"{prefix}{name}.")
+            continue
+        if field.is_required():  # a section's `name`, which the section's own row describes
             continue
         assert field.description, f"{model.__name__}.{name} has no description"
         text = field.description.replace("|", "\\|")
@@ -53,6 +56,7 @@ def page() -> str:
     adjustable = ", ".join(f"`{key}`" for key in sorted(ADJUSTABLE))
     parts = [INTRODUCTION, section("The run", list(rows(RunConfig).values()))]
     parts.append(f"Only these may change when a run is continued: {adjustable}.\n")
+    parts.append(section("A learned model", list(rows(EnsembleConfig, "model.").values())))
     for algs in sorted(groups, key=len, reverse=True):
         title = "Every algorithm" if len(algs) == len(ALGORITHMS) else ", ".join(algs)
         parts.append(section(title, groups[algs]))

@@ -1,7 +1,7 @@
 """What every replay-based algorithm shares: storage, hindsight and the update schedule."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -97,8 +97,11 @@ class OffPolicy(Algorithm):
     config: OffPolicyConfig
     presets = OFF_POLICY
     replay: Replay
-    supply: Callable[[], Batch] | None = None
-    """Stands in for `draw`, where the run's source has more to learn from than replay holds."""
+    supply: Callable[[int], Iterable[Batch]] | None = None
+    """Set by a source that has more than replay holds: the batches for so many due updates.
+
+    Each is learnt from before the next is asked for. It may give more than are due.
+    """
 
     def __init__(self, config: OffPolicyConfig, task: Task, device: torch.device) -> None:
         super().__init__(config, task, device)
@@ -169,10 +172,10 @@ class OffPolicy(Algorithm):
 
     def run_updates(self, count: int) -> dict[str, float]:
         """Take `count` updates, and return the means of their figures."""
-        metrics, draw = [], self.supply or self.draw
-        for _ in range(count):
+        metrics = []
+        batches = self.supply(count) if self.supply else (self.draw() for _ in range(count))
+        for batch in map(self._scaled, batches):
             self.tally.updates += 1
-            batch = self._scaled(draw())
             metrics.append(self.with_logged(self.update(batch)))
             self._reprioritise(batch, metrics[-1].pop(_ERRORS, None))
         return mean_metrics(metrics)
@@ -221,16 +224,18 @@ class OffPolicy(Algorithm):
 
     def _updates_due(self, lengths: np.ndarray) -> int:
         """Counting by the episode makes `n_envs` irrelevant."""
-        config, tally = self.config, self.tally
+        config, tally, before = self.config, self.tally, self._due_so_far()
         for length in lengths.tolist():
             if tally.episodes >= config.warmup_episodes and tally.steps >= config.warmup_steps:
                 tally.episodes_after_warmup += 1
                 tally.steps_after_warmup += length
             tally.episodes += 1
             tally.steps += length
-        due = tally.episodes_after_warmup * config.updates_per_episode
-        due += tally.steps_after_warmup * config.updates_per_step
-        return int(due + 1e-9) - tally.updates
+        return self._due_so_far() - before
+
+    def _due_so_far(self) -> int:
+        due = self.tally.episodes_after_warmup * self.config.updates_per_episode
+        return int(due + self.tally.steps_after_warmup * self.config.updates_per_step + 1e-9)
 
     def _reprioritise(self, batch: Batch, errors: Tensor | None) -> None:
         if self.priorities is None:

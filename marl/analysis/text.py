@@ -83,9 +83,10 @@ def run_title(
     details = option_details({k: v for k, v in changed.items() if k.startswith("env.")})
     details += [revision_detail(name, value) for name, value in revisions.items() if THEN in value]
     task = with_origin(described(env, details), env.partition(":")[0])
+    model = f", model {settings['model.name']}" if "model.name" in settings else ""
     return (
         f"{plugin_title(settings['alg'])} on {task}, seed {settings['seed']}\n"
-        f"Preset {settings['preset']}, agent {agent_title(settings, centralised)}"
+        f"Preset {settings['preset']}, agent {agent_title(settings, centralised)}{model}"
     )
 
 

@@ -159,6 +159,7 @@ _TO_FORMAT_2: list[Change] = [
     Added("settings", "callbacks", {}, beside="n_envs"),
     Added("settings", "dataset", None, beside="n_envs"),
     Added("settings", "held_out", {}, beside="n_envs"),
+    Added("settings", "model", None, beside="n_envs"),
     Added("settings", "keep_every", None, beside="n_envs"),
     Added("settings", "static", False, beside="n_envs"),
     Added("settings", "cuda_graphs", True, beside="n_envs"),

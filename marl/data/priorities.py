@@ -45,7 +45,9 @@ class Priorities:
 
     def renew(self, errors: np.ndarray, lengths: np.ndarray) -> None:
         """Set p = sum |error| / sqrt(length) for the latest sample, given those sums [B]."""
-        self._values[self._drawn] = errors / np.sqrt(lengths)
+        if len(self._drawn):  # only once, since later updates may be on imagined steps
+            self._values[self._drawn] = errors / np.sqrt(lengths)
+        self._drawn = self._drawn[:0]
 
     def state_dict(self) -> dict[str, Any]:
         return {"values": self._values, "added": self._added}

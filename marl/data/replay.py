@@ -64,6 +64,11 @@ class Replay:
         return int(self._bounds[-1] - self._bounds[0]) - len(self)
 
     @property
+    def lengths(self) -> np.ndarray:
+        """The steps of each episode that is kept, from the oldest."""
+        return np.diff(self._bounds) - 1
+
+    @property
     def nbytes(self) -> int:
         """Memory held now."""
         return sum(column.nbytes for column in self._columns.values())
@@ -106,15 +111,28 @@ class Replay:
         also start before their episode, so that every step is as likely to be anywhere in one.
         """
         lead = (length - 1) * overhang
-        steps = np.diff(self._bounds) - 1
+        steps = self.lengths
         places = np.concatenate([[0], np.cumsum(steps + lead)])
         place = rng.integers(places[-1], size=count)
         episode = np.searchsorted(places, place, side="right") - 1
         begin = place - places[episode] - lead
         offsets = np.maximum(begin, 0)
         lengths = np.minimum(begin + length, steps[episode]) - offsets
-        starts = self._bounds[episode] + offsets
-        return Batch.gather(self._filled(), starts, lengths, self.task, length * static, offsets)
+        return self.windows(episode, offsets, lengths, length * static)
+
+    def draw_steps(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Draw steps uniformly, without repeats if there are enough: their episodes and times."""
+        places = np.concatenate([[0], np.cumsum(self.lengths)])
+        place = rng.choice(places[-1], count, replace=count > places[-1])
+        episode = np.searchsorted(places, place, side="right") - 1
+        return episode, place - places[episode]
+
+    def windows(
+        self, chosen: np.ndarray, offsets: np.ndarray, lengths: np.ndarray, padded_to: int = 0
+    ) -> Batch:
+        """Of the episodes `chosen` [B], counted from the oldest, `lengths` steps from `offsets`."""
+        starts = self._bounds[chosen] + offsets
+        return Batch.gather(self._filled(), starts, lengths, self.task, padded_to, offsets)
 
     def state_dict(self, start: int | None = None, stop: int | None = None) -> dict[str, Any]:
         """Return episodes `start` up to `stop`, by default all that are kept.

@@ -55,6 +55,8 @@ def kept_values(folder: RunFolder, request: Request) -> dict[str, Any]:
     # An agent's name is never taken from the folder, since it would be run.
     agent = "agent.name" if "agent" in request.values else "agent"
     chosen = {"seed", agent, *changed} - {"schedule_steps"}
+    if flattened(request.values).get("model.name") != flattened(values).get("model.name"):
+        chosen.add("model")  # whose settings mean nothing without it
     values = {key: value for key, value in values.items() if key != "agent" or value}
     return _without(values, chosen | (ADJUSTABLE - BUDGETS))
 

@@ -73,6 +73,7 @@ def earlier_folders(root: Path, request: Request, probe: BatchedEnv) -> list[Run
 
 def _variant(alg: str, changed: Settings) -> str:
     short = {"preset": "{}", "agent.name": "{}", "mixer.name": "{}", "her": "her{}"}
+    short["model.name"] = "model={}"
     tags = [short[k].format(v) if k in short else f"{k}={v}" for k, v in changed.items()]
     return _legal_name(re.sub(rf"\$\{{{PREFIX}\w+\}}", "secret", "-".join([alg, *tags])))
 

@@ -28,6 +28,7 @@ from marl.runs.continuing import (
 from marl.runs.datasets import check_offline, offline_defaults, open_dataset
 from marl.runs.memory import with_memory_checked
 from marl.runs.method import unread_settings
+from marl.runs.models import check_model
 from marl.runs.naming import (
     as_spelt_before,
     changed_options,
@@ -80,6 +81,7 @@ def plan_run(
         if any(plain(probe.options.get(key)) != value for key, value in kept.items()):
             probe = stack.enter_context(make_env(request.env, {**kept, **request.options}))
             plan = replace(plan, spec=probe.spec, env_options=dict(probe.options))
+        check_model(plan)
         check_continues(plan)
         check_offline(plan)
         if plan.run.stop_at_win_rate is not None and not probe.spec.has_wins:

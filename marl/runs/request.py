@@ -23,6 +23,7 @@ from marl.common.user_code.identity import Plugins, refresh
 from marl.common.user_code.names import tidy
 from marl.data.recorded.dataset import DataSet
 from marl.envs import EnvName
+from marl.networks.models.config import model_section
 from marl.runs import sections
 from marl.runs.factories import name_of
 from marl.runs.method import load_method, settle_agent
@@ -94,6 +95,8 @@ def read_request(settings: Settings, config: str | os.PathLike[str] | None) -> R
     refresh(task_code)
     recipe, method_code = load_method(alg, own_alg, values)
 
+    if model := model_section(values.pop("model", {})):
+        values["model"] = model
     chosen = [key for layer in (from_file, typed) if not is_recorded(layer) for key in layer]
     settle_agent(values, chosen, recipe)
     _check_keys(values, alg, preset, recipe)

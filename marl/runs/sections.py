@@ -1,4 +1,4 @@
-"""The settings that name a plug-in: `agent`, `mixer` and each of `callbacks`."""
+"""The settings that name a part: `agent`, `mixer`, `model` and each of `callbacks`."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,6 +12,7 @@ from marl.common.user_code.names import Name, same_name
 from marl.training.callbacks import Callback
 
 Settings = Mapping[str, Any]
+_NAMED = ("env", "agent", "mixer", "model")
 
 
 def names_spelt_out(settings: Settings) -> dict[str, Any]:
@@ -23,7 +24,7 @@ def names_spelt_out(settings: Settings) -> dict[str, Any]:
     result |= {f"callbacks.{label}": value for label, value in callbacks.items()}
     for key, value in list(result.items()):
         is_callback = str(key).startswith("callbacks.") and key.count(".") == 1
-        if isinstance(value, Mapping) or not (key in ("env", "agent", "mixer") or is_callback):
+        if isinstance(value, Mapping) or not (key in _NAMED or is_callback):
             continue
         if not same_name(result.setdefault(f"{key}.name", result.pop(key)), value) and value:
             raise given_twice(key)
@@ -37,7 +38,7 @@ def without_replaced(stored: Settings, typed: Settings) -> dict[str, Any]:
         old, new = stored[key], typed[key]
         if key == "callbacks" and isinstance(old, Mapping):
             kept[key] = {k: v for k, v in old.items() if not _replaces(new.get(k), v)}
-        elif key in ("agent", "mixer") and _replaces(new, old):
+        elif key in ("agent", "mixer", "model") and _replaces(new, old):
             del kept[key]
     return kept
 

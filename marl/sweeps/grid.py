@@ -101,7 +101,7 @@ def _short(key: str) -> str:
 
 def _is_optional(key: str) -> bool:
     """Whether it names a plug-in that a run can do without."""
-    return key == "agent" or (key.startswith("callbacks.") and key.count(".") == 1)
+    return key in ("agent", "model") or (key.startswith("callbacks.") and key.count(".") == 1)
 
 
 def _without_ablated(run: Settings, axes: Mapping[str, Any]) -> Settings:

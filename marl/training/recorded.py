@@ -1,6 +1,6 @@
 """The source that plays nothing, and has the algorithm learn from a data set."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -62,10 +62,11 @@ class Recorded(Source):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.pieces_read, self.steps_read, self.steps_drawn = state["counts"]
 
-    def _draw(self) -> Batch:
-        batch = self.algorithm.draw()
-        self.steps_drawn += int(batch.lengths.sum())
-        return batch
+    def _draw(self, count: int) -> Iterator[Batch]:
+        for _ in range(count):
+            batch = self.algorithm.draw()
+            self.steps_drawn += int(batch.lengths.sum())
+            yield batch
 
     def _wants_more(self) -> bool:
         if self.share_held >= 1:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from marl.common.settings import Config
+from marl.networks.models.config import EnsembleConfig, GANConfig
 
 
 class RunConfig(Config):
@@ -32,6 +33,9 @@ class RunConfig(Config):
     init_from: str | None = Field(None, description="A policy to start from.")
     dataset: str | list[str] | None = Field(
         None, description="Files or folders of recorded episodes, to learn from without playing."
+    )
+    model: EnsembleConfig | GANConfig | None = Field(
+        None, description="Also learn from rollouts in a learned model: `ensemble` or `gan`."
     )
     stop_at_win_rate: float | None = Field(None, ge=0, le=1, description="Stop on reaching this.")
     stop_at_return: float | None = Field(None, description="Stop on reaching this mean return.")

@@ -86,7 +86,7 @@ class Runner:
             self._show(episodes, done.metrics)
         for reporter in self._reporters():
             reporter.advance(self.view)
-        for message in news:
+        for message in (*done.news, *news):
             self.say(message)
 
     def evaluate(self) -> None:

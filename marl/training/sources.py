@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
 from marl.algorithms.base import Algorithm, Progress
 from marl.data.episodes import Episodes
 from marl.training.collect import Collector
@@ -24,6 +22,8 @@ class Round:
     """Figures for metrics.csv: the algorithm's, and the source's own."""
     played: Sequence[Episodes] = ()
     """Its rollouts in the real environment. Only these are counted, and shown to callbacks."""
+    news: Sequence[str] = ()
+    """What the user should be told."""
 
 
 class Source(ABC):
@@ -64,11 +64,6 @@ class Playing(Source):
         rng = start_stream(seed, Stream.COLLECT, number)
         seeds = episode_seeds(rng, self.config.n_envs)
         episodes = self.collector.play(self.algorithm.explorer(progress, rng), seeds)
-        metrics = self.learn(episodes, progress, start_stream(seed, Stream.LEARN, number))
+        rng = start_stream(seed, Stream.LEARN, number)
+        metrics = self.algorithm.train_on(episodes, progress, rng)
         return Round(int(episodes.lengths.sum()), metrics, [episodes])
-
-    def learn(
-        self, episodes: Episodes, progress: Progress, rng: np.random.Generator
-    ) -> dict[str, float]:
-        """Learn from a real rollout. Extend this to add to it, as `OffPolicy.supply` allows."""
-        return self.algorithm.train_on(episodes, progress, rng)

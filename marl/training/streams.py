@@ -17,6 +17,7 @@ class Stream(IntEnum):
     PLAY = 5  # `marl evaluate` and its like, which never meet a run's own episodes
     RECORD = 6
     SHUFFLE = 7  # the order in which a data set is read
+    IMAGINE = 8
 
 
 def start_stream(seed: int, stream: Stream, position: int = 0) -> np.random.Generator:

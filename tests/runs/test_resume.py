@@ -34,6 +34,11 @@ CASES = [
 ]
 CASES += [("qmix", "game:rendezvous", {"her": 2, "env.horizon": 12})]
 CASES += [("qmix", "battle:3m", {"priority": 0.6})]
+TRUSTED = {"model.tolerance": 100, "model.warmup": 2, "model.fits": 0.3, "model.updates": 0.5}
+CASES += [
+    (alg, env, {"model": model, "model.hidden": 8, "buffer_episodes": 20, **TRUSTED})
+    for alg, env, model in [("qmix", "battle:3m", "ensemble"), ("maddpg", "battle:3m", "gan")]
+]
 
 
 def status(folder):
@@ -60,7 +65,8 @@ def test_an_interrupted_run_continues_bit_for_bit(tmp_path, monkeypatch, alg, en
     torch.manual_seed(5)
     small_run(tmp_path / "moved away", alg, env, 600, settings)
 
-    assert outcome(tmp_path / "moved away") == outcome(tmp_path / "whole")
+    assert outcome(tmp_path / "moved away") == (whole := outcome(tmp_path / "whole"))
+    assert "model" not in settings or float(whole["metrics"][-2]["model_share"]) > 0
 
 
 # A real process that signals itself just before its Nth replacement of a file: the new content

@@ -35,7 +35,7 @@ SPEED = ("threads", "device", "static", "cuda_graphs", "simulate_on", "env.threa
 """Settings that matter only against the wall clock."""
 _PLATFORM = re.compile(r"marl|python|torch|numpy|numba.*|cuda.*")
 _ON_PICTURES = frozenset({"env.images", "env.image_size", "env.state_size"})
-_SHORT_FOR = {"agent.name": "agent", "mixer.name": "mixer"}
+_SHORT_FOR = {"agent.name": "agent", "mixer.name": "mixer", "model.name": "model"}
 
 
 def read_run_folder(folder: Path, request: Request) -> Run:

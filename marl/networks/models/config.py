@@ -21,22 +21,23 @@ class ModelConfig(Config):
         0.3, ge=0, description="A rollout's length times the held-out error stays within this."
     )
     fits: float = Field(
-        2.0, gt=0, le=1000, description="The model's own gradient steps for each real update."
+        4.0, gt=0, le=1000, description="The model's own gradient steps for each real update."
     )
     warmup: int = Field(300, ge=0, le=10**6, description="Further ones before its first use.")
     batch_size: int = Field(128, gt=0, le=2**14, description="Real steps in each of them.")
-    lr: float = Field(3e-3, gt=0, description="The model's learning rate.")
+    lr: float = Field(0.01, gt=0, description="The model's learning rate; with `gan`, 0.003.")
     hidden: int = Field(64, gt=0, le=4096, description="Width of the model's networks.")
     layers: int = Field(2, gt=0, le=16, description="Their hidden layers.")
 
 
 class EnsembleConfig(ModelConfig):
-    name: Literal["ensemble"] = "ensemble"
+    name: Literal["ensemble"]
     members: int = Field(4, gt=0, le=64, description="With `ensemble`: its networks.")
 
 
 class GANConfig(ModelConfig):
-    name: Literal["gan"] = "gan"
+    name: Literal["gan"]
+    lr: float = Field(3e-3, gt=0)
 
 
 MODELS: dict[str, type[ModelConfig]] = {"ensemble": EnsembleConfig, "gan": GANConfig}

@@ -31,13 +31,13 @@ class Ensemble(nn.Module):
     def losses(self, x: Tensor, y: Tensor) -> dict[str, Tensor]:
         """The loss of each optimiser, with every member on its own draw of the rows.
 
-        It is the negative log-likelihood, weighted by the deviation (beta-NLL with beta = 0.5;
-        Seitzer et al., 2022). Unweighted, a member stops fitting what it has once called noise.
+        It is the negative log-likelihood, weighted by the variance (beta-NLL with beta = 1; Seitzer
+        et al., 2022). Unweighted, a member calls rare rewards noise, and then stops fitting them.
         """
         rows = torch.randint(len(x), (self.config.members, self.config.batch_size), device=x.device)
         mean, log_variance = self.gaussians(x[rows])
         nll = (mean - y[rows]).square() * (-log_variance).exp() + log_variance
-        return {"members": (nll * (log_variance.detach() / 2).exp()).mean()}
+        return {"members": (nll * log_variance.detach().exp()).mean()}
 
     def sample(self, x: Tensor) -> Tensor:
         """Draw y for each row, from a member that is picked at random for it."""

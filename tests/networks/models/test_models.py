@@ -49,7 +49,7 @@ def test_the_ensemble_recovers_mean_and_noise_and_disagrees_away_from_its_data()
     def noise(count):
         return 0.2 * torch.randn(count)
 
-    dynamics = fitted(EnsembleConfig(**SMALL), LINE, line_steps(4000, noise), 200)
+    dynamics = fitted(EnsembleConfig(name="ensemble", **SMALL), LINE, line_steps(4000, noise), 200)
     drawn = drawn_noise(dynamics)
     assert abs(drawn.mean()) < 0.03 and drawn.std() == pytest.approx(0.2, abs=0.02)
 
@@ -69,7 +69,9 @@ def test_the_gan_draws_both_of_two_outcomes_and_seldom_their_mean():
     def noise(count):
         return 0.5 * torch.randn(count).sign() + 0.05 * torch.randn(count)
 
-    drawn = drawn_noise(fitted(GANConfig(hidden=32), LINE, line_steps(4000, noise), 500))
+    drawn = drawn_noise(
+        fitted(GANConfig(name="gan", hidden=32), LINE, line_steps(4000, noise), 500)
+    )
     assert drawn.std() == pytest.approx(0.5, abs=0.08)
     assert (drawn > 0).float().mean() == pytest.approx(0.5, abs=0.12)
     assert (drawn.abs() < 0.25).float().mean() < 0.2  # 0.38 for a Gaussian
@@ -81,7 +83,7 @@ def test_a_model_of_pure_chance_has_the_error_1():
         chance = {"rewards": torch.randn(4000, 1), "terminated": torch.rand(4000) < 0.3}
         return move, replace(outcome, **chance)
 
-    errors = fitted(EnsembleConfig(**SMALL), LINE, steps(), 100).errors(*steps())
+    errors = fitted(EnsembleConfig(name="ensemble", **SMALL), LINE, steps(), 100).errors(*steps())
     assert errors["frame"] < 0.05
     assert [errors["reward"], errors["ending"]] == pytest.approx([1, 1], abs=0.1)
 
@@ -107,7 +109,9 @@ def walk_steps(count):
     return move, Outcome(after, torch.cat([own.mean(1, keepdim=True), own], 1), ~after.alive[:, 0])
 
 
-@pytest.mark.parametrize("config", [EnsembleConfig(members=2, lr=0.01), GANConfig(lr=0.01)])
+@pytest.mark.parametrize(
+    "config", [EnsembleConfig(name="ensemble", members=2, lr=0.01), GANConfig(name="gan", lr=0.01)]
+)
 def test_a_grid_s_states_masks_deaths_rewards_and_endings_are_drawn_exactly(config):
     dynamics = fitted(config, WALK, walk_steps(1000), 150)
     move, truth = walk_steps(500)
