@@ -7,11 +7,14 @@ _HOMES = {
     "marl.data.batch": ("encode_actions", "following"),
     "marl.rl.choices": ("best_choices", "chosen", "epsilon_greedy", "masked"),
     "marl.rl.sampling": ("entropy", "gumbel_softmax", "log_softmax", "sample"),
-    "marl.rl.returns": ("td_targets",),
+    "marl.rl.returns": ("n_step_targets", "td_targets"),
     "marl.rl.losses": ("clipped_surrogate", "gae"),
     "marl.rl.optimiser": ("Optimiser", "make_target", "update_target"),
     "marl.networks.gru": ("GRU",),
     "marl.networks.scaling": ("Standardiser",),
+    "marl.networks.shared_critic": ("SharedCritic",),
+    "marl.algorithms.base": ("linear",),
+    "marl.algorithms.ppo.critic": ("ReturnScale",),
     "marl.networks.mixers": ("build_mixer",),
 }
 

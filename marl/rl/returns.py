@@ -48,11 +48,27 @@ def td_targets(batch: Batch, reward: Tensor, values: Tensor, gamma: float, lam: 
 
     `values` is [F] or [F, N], and so is the result. `reward` is [F], or each agent's, [F, N].
     """
-    reward, discount, continues = (
-        column[:, None] if column.ndim < values.ndim else column
-        for column in (reward, batch.discount(gamma), batch.continues)
-    )
+    reward, discount, continues = _beside(values, reward, batch.discount(gamma), batch.continues)
     return lambda_returns(reward, discount, following(values), continues, lam, batch.longest)
+
+
+@torch.no_grad()
+def n_step_targets(batch: Batch, reward: Tensor, values: Tensor, gamma: float, n: int) -> Tensor:
+    """Return G_t = r_t + ... + gamma^(n - 1) r_t+n-1 + gamma^n V_t+n, cut at a sequence's end.
+
+    See Sutton and Barto (2018), section 7.1. Shapes are as for `td_targets`.
+    """
+    reward, discount, continues = _beside(values, reward, batch.discount(gamma), batch.continues)
+    returns = values
+    for _ in range(min(n, batch.longest)):
+        ahead = following(returns).where(continues, following(values))
+        returns = reward + torch.where(discount > 0, discount * ahead, 0.0)
+    return returns
+
+
+def _beside(values: Tensor, *columns: Tensor) -> list[Tensor]:
+    """Give columns [F] the axis for agents, if `values` has one."""
+    return [column[:, None] if column.ndim < values.ndim else column for column in columns]
 
 
 def discounted_returns(

@@ -28,6 +28,10 @@ PPO = {"lr": 5e-4, "epochs": 15, "minibatches": 1, "clip": 0.2, "policy_gain": 0
 SMAC = PPO | {"previous_action": True, "agent_id": True, "teammate_actions": True}
 BLIND = {"previous_action": False, "agent_id": False, "teammate_actions": False}
 MPE = PPO | BLIND | {"lr": 7e-4, "n_envs": 128, "critic_input": "state"}
+COMA = {"optimiser": "rmsprop", "lr": 5e-4, "n_envs": 8, "td_lambda": 0.8, "entropy_weight": 0}
+COMA |= {"epsilon_start": 0.5, "critic_by_time": True, "split_critic": False, "sort_units": False}
+A2C = {"lr": 5e-4, "hidden": 128, "n_envs": 10, "n_step": 5, "normalise": "rewards"}
+FACMAC = {"lr": 2.5e-3, "critic_lr": 5e-4, "target_period": 200, "utilities": "perceptron"}
 
 
 def attention(weighted, nonlinear):
@@ -35,6 +39,11 @@ def attention(weighted, nonlinear):
 
 
 CASES = [
+    ("paper", "coma", "battle:3m", COMA),
+    ("paper", "ia2c", "game:two_step", A2C | {"entropy_weight": 0.001, "target_tau": 0.01}),
+    ("paper", "maa2c", "game:two_step", A2C | {"entropy_weight": 0.01, "layer_norm": False}),
+    ("paper", "facmac", "battle:3m", FACMAC | {"batch_size": 32, "updates_per_episode": 1}),
+    ("paper", "facmac", "sport:tennis", {"optimiser_eps": 0.01, "mixer.embed": 64, "window": 1}),
     ("pymarl2", "iql", "battle:3m", ONE_STEP | {"batch_size": 32, "warmup_episodes": 32}),
     ("pymarl2", "vdn", "battle:3m", PYMARL2),
     ("paper", "ensemble_qmix", "battle:3m", PYMARL | {"members": 4}),

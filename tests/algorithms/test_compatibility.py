@@ -47,8 +47,9 @@ TASKS = {
 }
 
 
-# These meet tasks through PPO's code, so a few that stress what they add will do.
+# These meet tasks through another's code, so a few that stress what they add will do.
 FEW = {
+    "ia2c": ("images", "tennis"),
     "happo": ("unequal boxes", "roles"),
     "trpo": ("one agent",),
     "hatrpo": ("unequal", "half field"),

@@ -33,6 +33,8 @@ CASES = [
     ("happo", CONTINUOUS, {"recurrent": False}),
     ("maddpg", TWO_CHOICES, {"recurrent": False, "noise": "ou"}),
     ("matd3", CONTINUOUS, {"recurrent": False, "noise": "ou"}),
+    ("coma", None, {"split_critic": True, "epsilon_start": 0.5}),
+    ("facmac", CONTINUOUS, {"recurrent": False, "window": 2, "standardise": True}),
     ("masac", CONTINUOUS, {"recurrent": False}),
 ]
 every_case = pytest.mark.parametrize(("alg", "actions", "settings"), CASES)
@@ -155,6 +157,10 @@ def test_an_update_reads_nothing_and_is_the_same_work_on_unlike_batches(alg):
             values = algorithm.values(batch).detach()
             each = batch.alive.float()
             batch.extra = {"log_prob": each, "advantage": each, "value": values, "returns": values}
+        elif hasattr(algorithm, "assess"):
+            algorithm.scale.follow = lambda *_: None  # the host's work, between graphs
+            with torch.no_grad():
+                algorithm.assess(batch)
         else:
             algorithm.tally.updates = 2 * (number + 1)
         algorithm.progress = Progress(number, number, 4)

@@ -8,14 +8,12 @@ import marl
 from marl.common.user_code.classes import load_class
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-LSTM, SETS, RND, COMA, FACMAC, STALL, SURVIVORS = (
+LSTM, SETS, RND, STALL, SURVIVORS = (
     f"py:{EXAMPLES / file}.py:{name}"
     for file, name in [
         ("lstm_agent", "LSTMAgent"),
         ("set_agent", "SetAgent"),
         ("rnd", "Curious"),
-        ("coma", "COMA"),
-        ("facmac", "FACMAC"),
         ("early_stopping", "Stall"),
         ("survivors", "Survivors"),
     ]
@@ -25,8 +23,8 @@ OFF_POLICY = {"batch_size": 4, "warmup_episodes": 0, "warmup_steps": 0, "updates
 
 
 def train(out, alg="qmix", steps=200, env="battle:3m", settings=None, **options):
-    on_policy = alg in (COMA, "mappo", "ippo") or (isinstance(alg, type) and "learn" in vars(alg))
-    on_policy |= isinstance(alg, type) and issubclass(alg, marl.PPO)
+    on_policy = alg in ("coma", "py:coma.py:COMA", "mappo", "ippo")
+    on_policy |= isinstance(alg, type) and not issubclass(alg, marl.OffPolicy)
     settings = SHORT | ({} if on_policy else OFF_POLICY) | (settings or {})
     return marl.train(env, alg, steps=steps, out=out, settings=settings, quiet=True, **options)
 

@@ -16,7 +16,7 @@ from marl.runs import trial
 from marl.runs.planning import plan_run
 from marl.runs.request import read_request
 from marl.sweeps.grid import read_sweep
-from tests.plugins.helpers import EXAMPLES, FACMAC, LSTM, STALL, record, source, train
+from tests.plugins.helpers import EXAMPLES, LSTM, STALL, record, source, train
 from tests.runs.helpers import command
 
 CPU = torch.device("cpu")
@@ -150,7 +150,7 @@ def test_an_attribute_may_not_hide_what_the_base_needs(name):
 
 
 def test_init_from_also_reaches_the_targets_of_a_new_algorithm():
-    plan = planned(FACMAC)
+    plan = planned("facmac")
     fresh, trained = built(plan), built(plan)
     trial.rollout(trained, 0)
     before = [weight.clone() for weight in fresh.target.parameters()]

@@ -8,16 +8,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load
 
 import marl
+from marl.algorithms import baselines
+from marl.algorithms.baselines.a2c import IA2C
 from marl.runs.device import place
 from marl.runs.planning import plan_run
 from marl.tools.export import export
 from tests.algorithms import tape
 from tests.plugins.helpers import (
-    COMA,
     EXAMPLES,
-    FACMAC,
     LSTM,
     RND,
     SETS,
@@ -38,8 +39,6 @@ METHODS = {
     "hpn with mappo": ("mappo", {"agent": "hpn", "agent.hidden": 8, "standardise": True}),
     "rnd on vdn": (RND, {"mixer": "vdn", "curiosity": 0.5}),
     "rnd with sets": (RND, {"agent": SETS, "mixer.embed": 4}),
-    "coma": (COMA, {}),
-    "facmac": (FACMAC, {}),
 }
 
 
@@ -69,6 +68,19 @@ def test_a_method_resumes_exactly_and_repeats_from_its_config(alg, settings):
     assert weights(marl.train(config="whole/config.yaml", out="again", quiet=True)) == weights(
         whole
     )
+
+
+@pytest.mark.parametrize("alg", ["coma", "facmac"])
+def test_a_copy_of_a_baselines_file_is_a_users_algorithm_that_learns_the_same(alg):
+    shutil.copy(Path(baselines.__file__).with_name(f"{alg}.py"), ".")
+    copy = f"py:{alg}.py:{alg.upper()}"
+    marl.check_algorithm(source(copy))
+    ours, theirs = train("ours", alg, 100), train("theirs", copy, 100)
+    torch.testing.assert_close(load(weights(ours)), load(weights(theirs)), rtol=0, atol=0)
+    assert record(theirs)["revisions"]["algorithm_code"]
+    again = marl.train(config="theirs/config.yaml", out="again", quiet=True)
+    assert weights(again) == weights(theirs)
+    assert export("theirs", Path("team.onnx")).memory_dim == 32 + 9
 
 
 @pytest.mark.parametrize("agent", [LSTM, SETS])
@@ -125,13 +137,17 @@ def test_an_edited_agent_is_another_run_and_does_not_play_old_weights_unasked():
     assert marl.evaluate(first, agent="py:mine.py:LSTMAgent", episodes=1).returns
 
 
+class Uncaptured(IA2C):
+    capturable = False
+
+
 @pytest.mark.parametrize(
     ("alg", "settings", "captured"),
     [
         (RND, {}, True),
         ("mappo", {"agent": LSTM}, True),
         ("qmix", {"agent": SETS}, True),
-        (COMA, {}, False),
+        (Uncaptured, {}, False),
     ],
 )
 def test_on_a_device_a_familys_subclass_and_an_agent_are_captured(

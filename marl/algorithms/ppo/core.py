@@ -157,7 +157,7 @@ class PPO(Algorithm):
         # `standardise` changes the policy after the first rollout, which is then off-policy.
         warmup = max(self.config.critic_warmup, 1 if self.config.standardise else 0)
         warming_up = bool(self.scale.count < warmup)  # it counts rollouts
-        self._follow_returns(minibatches)
+        self.scale.follow(minibatches, [batch.extra["returns"] for batch in minibatches])
         return mean_metrics(self.improve(minibatches, warming_up))
 
     def improve(self, minibatches: list[Batch], critic_only: bool) -> Iterator[Figures]:
@@ -262,12 +262,6 @@ class PPO(Algorithm):
     @property
     def revisions(self) -> dict[str, str]:
         return {"learner": "2"}
-
-    def _follow_returns(self, minibatches: list[Batch]) -> None:
-        returns = torch.cat([b.extra["returns"][b.step_rows()] for b in minibatches])
-        sizes = [b.unpack(b.extra["returns"].abs() * b.is_step[:, None]) for b in minibatches]
-        peaks = torch.cat([each.amax(dim=(1, 2)) for each in sizes])
-        self.scale.update(self.scale.without_outliers(returns, peaks))
 
     def _assessed(self, episodes: Episodes) -> Batch:
         batch, config = self.batch(episodes), self.config

@@ -98,6 +98,14 @@ class ReturnScale(nn.Module):
         bound = OUTLYING * usual.maximum((self.mean.abs() + self.std) * (self.count > 0))
         return returns.clamp(-bound, bound) if bound > 0 else returns
 
+    def follow(self, batches: list[Batch], returns: list[Tensor]) -> None:
+        """`update` with a rollout's steps, outliers aside. Each batch has returns [F, K]."""
+        pairs = list(zip(batches, returns, strict=True))
+        sizes = [batch.unpack(each.abs() * batch.is_step[:, None]) for batch, each in pairs]
+        peaks = torch.cat([each.amax(dim=(1, 2)) for each in sizes])
+        steps = torch.cat([each[batch.step_rows()] for batch, each in pairs])
+        self.update(self.without_outliers(steps, peaks))
+
     def update(self, returns: Tensor) -> None:
         variance, mean = torch.var_mean(returns.double(), correction=0)
         self.count += 1
