@@ -235,6 +235,9 @@ def _from_initial_policy(request: Request, spec: EnvSpec) -> Settings:
     for key in stored.keys() - {"name"}:
         if (asked := request.values["agent"][key]) != stored[key]:
             raise UserError(f"{source} has agent.{key}={stored[key]}, so {asked} cannot be used.")
+    for key, own in request.recipe.fine_tuning.items():  # to which its `adopt` fits the weights
+        if key in network and request.values.get(key, own) == own:
+            network[key] = own
     for key, value in network.items():
         if (asked := request.values.get(key, value)) != value:
             raise UserError(f"{source} has {key}={value}, so {key}={asked} cannot be used.")

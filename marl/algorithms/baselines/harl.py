@@ -76,6 +76,7 @@ class InTurns(ActorsApart):
     """
 
     config: InTurnsConfig
+    fine_tuning = {**marl.PPO.fine_tuning, "sharing": "none"}
     own_noise = True
     allows_autoregressive = False
     needs_team_reward = True

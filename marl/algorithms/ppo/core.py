@@ -255,6 +255,8 @@ class PPO(Algorithm):
         if policy.network.standard:
             # A MASAC head has further rows, for its own noise, that greedy play never reads.
             weights |= {k: v[: self.spec.n_actions] for k, v in weights.items() if ".head." in k}
+            if self.config.sharing == "none":
+                weights = _unshared(weights, policy.network.standard.groups)
         elif policy.network.n_outputs != self.spec.n_actions:
             raise UserError("This policy's agent also gives its own noise. Continue it with masac.")
         self.load_agents(weights)
@@ -278,6 +280,16 @@ class PPO(Algorithm):
             "returns": values + advantage,
         }
         return batch
+
+
+def _unshared(weights: dict[str, Tensor], groups: list[list[int]]) -> dict[str, Tensor]:
+    """Give each agent a copy of its group's tower."""
+    copies = {name: value for name, value in weights.items() if ".towers." not in name}
+    for tower, agents in enumerate(groups):
+        own = f".towers.{tower}."
+        for name in (name for name in weights if own in name):
+            copies |= {name.replace(own, f".towers.{agent}."): weights[name] for agent in agents}
+    return copies
 
 
 def initialised(network: AgentNetwork, output_gain: float) -> AgentNetwork:

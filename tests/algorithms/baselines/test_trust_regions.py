@@ -154,6 +154,18 @@ def test_paper_has_the_authors_settings_and_not_mappos(alg, env, expected, tmp_p
     assert plan.out.parent.name == f"{alg}-paper"
 
 
+def test_a_policy_with_shared_weights_starts_each_agent_on_a_copy(tmp_path):
+    spec = make_spec(roles=(1, 0, 1))
+    start, happo = opinionated(build(spec, sharing="role")), build(spec, "happo", seed=1)
+    happo.adopt(start.policy)
+    batch = start.batch(play(start))
+    torch.testing.assert_close(happo.outputs(batch), start.outputs(batch))
+
+    marl.train("game:two_step", "mappo", steps=1, out=tmp_path, quiet=True)
+    asked = {"env": "game:two_step", "alg": "happo", "init_from": str(tmp_path)}
+    assert plan_run(asked, root=tmp_path / "next").config.sharing == "none"
+
+
 def test_turns_need_one_reward_for_the_team():
     able = algorithms_for(make_spec(own_rewards=True))
     assert {"happo", "hatrpo", "mat", "trpo"}.intersection(able) == {"trpo"}
