@@ -13,6 +13,7 @@ try:
     run = marl.train("sport:tennis", "maddpg", **vars(parser.parse_args()))
 except marl.UserError as error:
     parser.error(str(error))
-score = marl.evaluate(run, episodes=100).mean_return
-print(f"The best policy scores {score:.2f} over 100 fresh episodes; 0.5 counts as solved.")
+for name in ("best", "final"):
+    score = marl.evaluate(run.path / f"{name}.safetensors", episodes=100).mean_return
+    print(f"The {name} policy scores {score:.2f} over 100 fresh episodes; 0.5 counts as solved.")
 print(f"Curves and policies are in {run.path}.")

@@ -173,6 +173,8 @@ _TO_FORMAT_2: list[Change] = [
     Added("settings", "dueling", False, beside="hidden"),
     Added("settings", "optimiser", "adam", beside="gae_lambda"),
     Added("settings", "central_weight", 1.0, beside="central_hidden"),
+    Added("settings", "policy_tau", 1.0, beside="critic_head_start"),
+    Added("settings", "shaping", 0.0, beside="critic_head_start"),
     Added("settings", "soft_choices", False, beside="gumbel_temperature"),
     Added("settings", "policy_gain", 0.01, beside="gae_lambda"),
     Rewritten("settings", _attention_was_linear),
@@ -194,6 +196,8 @@ _TO_FORMAT_2: list[Change] = [
     Rewritten("spec", lambda spec, _: learners.entities_from_targets(spec)),
     Added("spec", "own_rewards", False),
     Added("spec", "stacked_frames", False),
+    Added("spec", "has_potential", True, env="sport:soccer"),
+    Added("spec", "has_potential", False),
     # Checkpoints and replay
     Rewritten("state", _learner_state),
     Added("state", "stopped_within", 0),

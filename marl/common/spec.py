@@ -5,7 +5,7 @@ features, S state features, A action slots (`ActionSpec.width`) and G goal featu
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -133,6 +133,8 @@ class EnvSpec:
     """The observation's entry, if any, that marks agents who aim at agent j in place of enemy j."""
     own_rewards: bool = False
     """Each agent must learn from its `agent_rewards`. The team's, their mean, is only reported."""
+    has_potential: bool = False
+    """The task offers a `Potential`, from which a learner may shape its own rewards."""
 
     @property
     def n_actions(self) -> int:
@@ -239,6 +241,10 @@ class Goals(ABC):
         raise NotImplementedError
 
 
+Potential = Callable[[np.ndarray], np.ndarray]
+"""Rates states [..., S] by how promising they look, [...]. It is no part of any reported return."""
+
+
 @dataclass(frozen=True)
 class Task:
     """All that an algorithm may know of its environment."""
@@ -248,3 +254,4 @@ class Task:
     goals: Goals | None = None
     resident: bool = False
     """The codec takes and returns tensors, on the run's device."""
+    potential: Potential | None = None

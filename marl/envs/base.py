@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from marl.common.errors import UserError
-from marl.common.spec import Codec, EnvSpec, Goals, Step, Task
+from marl.common.spec import Codec, EnvSpec, Goals, Potential, Step, Task
 
 Rule = Callable[[Any, Any], Any]
 """Gives an agent's action for (agent, observation), all in the task's own terms."""
@@ -66,6 +66,7 @@ class BatchedEnv(ABC):
     """Whether `resident` can play the task on a torch device."""
     codec: Codec | None = None
     goals: Goals | None = None
+    potential: Potential | None = None
 
     @abstractmethod
     def reset(self, seeds: np.ndarray) -> Step:
@@ -110,7 +111,7 @@ class BatchedEnv(ABC):
 
     @property
     def task(self) -> Task:
-        return Task(self.spec, self.codec, self.goals)
+        return Task(self.spec, self.codec, self.goals, potential=self.potential)
 
     def __enter__(self) -> Self:
         return self

@@ -20,7 +20,7 @@ EPISODES, STEPS = 4, 6
 _BRIEF = {
     **dict.fromkeys(["batch_size", "batch_episodes", "buffer_episodes"], EPISODES),
     **dict.fromkeys(["warmup_episodes", "warmup_steps", "updates_per_step", "her"], 0),
-    **dict.fromkeys(["critic_warmup", "critic_head_start"], 0),
+    **dict.fromkeys(["critic_warmup", "critic_head_start", "shaping"], 0),
     **dict.fromkeys(["epochs", "minibatches", "policy_delay"], 1),
     "updates_per_episode": 2 / EPISODES,
 }

@@ -7,13 +7,15 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
+from marl.algorithms.actor_critic.shaping import FINAL_SHARE, shaped
 from marl.algorithms.actor_critic.transitions import Frames, Transitions, transitions
-from marl.algorithms.base import is_built_in, loss_figures, summed
+from marl.algorithms.base import is_built_in, linear, loss_figures, summed
 from marl.algorithms.off_policy import OffPolicyConfig
 from marl.algorithms.value_gap import ValueLearner
 from marl.common.errors import UserError
 from marl.common.spec import ActionKind, Task
 from marl.data.batch import Batch, Rows, encode_actions
+from marl.data.episodes import Episodes
 from marl.networks.agent import AgentNetwork, sharing_unrolls
 from marl.networks.critics import Critics
 from marl.networks.policy import Policy
@@ -35,6 +37,20 @@ class ActorCriticConfig(OffPolicyConfig):
     target_tau: float = Field(0.01, gt=0, le=1, description="How far targets move; 1 copies.")
     policy_delay: int = Field(1, gt=0, description="Critic updates per actor and target update.")
     critic_head_start: int = Field(0, ge=0, description="Updates before the actors first move.")
+    policy_tau: float = Field(
+        1.0,
+        gt=0,
+        le=1,
+        description="Evaluate and save a running average of the actors' weights, moved this far "
+        "after each of their updates, and further at first; 1 means the latest weights.",
+    )
+    shaping: float = Field(
+        0.0,
+        ge=0,
+        le=100,
+        description="For learning only, also reward each rise of the task's potential, by a "
+        "weight that falls from this to a quarter over schedule_steps.",
+    )
 
     @model_validator(mode="after")
     def _check_replay(self) -> Self:
@@ -42,6 +58,8 @@ class ActorCriticConfig(OffPolicyConfig):
             raise ValueError("updates_per_episode or updates_per_step must be positive")
         if self.her and self.rewards == "own":
             raise ValueError("hindsight recomputes only the team's reward, so set rewards=team")
+        if self.her and self.shaping:
+            raise ValueError("hindsight recomputes rewards without shaping, so set shaping=0")
         return self
 
 
@@ -61,10 +79,17 @@ class ActorCritic(ValueLearner):
     def __init__(self, config: ActorCriticConfig, task: Task, device: torch.device) -> None:
         if config.rewards == "own" and not task.spec.has_agent_rewards:
             raise UserError("This task rewards only the team as a whole, so set rewards=team.")
+        if config.shaping and task.potential is None:
+            raise UserError(
+                "shaping needs a task that offers a potential, such as sport:soccer. Set shaping=0."
+            )
         super().__init__(config, task, device)
         self.actors: AgentNetwork = self.online["agents"]
         self.critics: Critics = self.online["critics"]
         self.target_critics = make_target(self.critics)
+        self.latest = self.policy
+        if config.policy_tau < 1:
+            self.policy = make_target(self.latest)
         self.actor_optimiser = Optimiser(self.trained("agents"), clip=config.grad_clip)
         self.critic_optimiser = Optimiser(self.trained("critics"), clip=config.grad_clip)
         self.other_optimiser = self.optimiser_of_others(*self.own_networks)
@@ -84,6 +109,16 @@ class ActorCritic(ValueLearner):
     @property
     def own_rewards(self) -> bool:
         return self.config.rewards == "own" or self.spec.own_rewards
+
+    @property
+    def exploring_policy(self) -> Policy:
+        return self.latest
+
+    def store(self, episodes: Episodes) -> None:
+        weight = self.config.shaping * linear(1.0, FINAL_SHARE, self.progress.share)
+        if weight and self.task.potential:
+            episodes = shaped(episodes, self.task.potential, weight)
+        super().store(episodes)
 
     def outputs(self, batch: Batch) -> Tensor:
         """The actors' outputs, [F, N, K]."""
@@ -139,7 +174,13 @@ class ActorCritic(ValueLearner):
     def update(self, batch: Batch) -> dict[str, Tensor]:
         config, updates = self.config, self.tally.updates
         due = updates % config.policy_delay == 0
-        return self.run_step(self._descend, batch, due, due and updates > config.critic_head_start)
+        move_actors = due and updates > config.critic_head_start
+        figures = self.run_step(self._descend, batch, due, move_actors)
+        if move_actors and self.policy is not self.latest:
+            moves = updates // config.policy_delay - config.critic_head_start // config.policy_delay
+            # Polynomial-decay averaging (Shamir and Zhang, 2013) keeps a young run's lag short.
+            update_target(self.policy, self.latest, max(config.policy_tau, 10 / (moves + 9)))
+        return figures
 
     def _descend(self, batch: Batch, move_targets: bool, move_actors: bool) -> dict[str, Tensor]:
         config = self.config
@@ -196,6 +237,7 @@ class ActorCritic(ValueLearner):
                 "else. Continue it with the algorithm that trained it."
             )
         super().adopt(policy)
+        self.latest.load_state_dict(self.policy.state_dict())
         for target, online in self.target_pairs():
             update_target(target, online)
 

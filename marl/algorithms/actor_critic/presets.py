@@ -9,8 +9,9 @@ from marl.common.errors import UserError
 from marl.common.settings import Config
 from marl.common.spec import EnvSpec
 
-# A trained team would be forgotten under random play, or under critics that know nothing yet.
-FINE_TUNING = {"epsilon_start": 0.05, "critic_head_start": 500}
+# A trained team would be forgotten under random play, under a beginner's rewards, or under critics
+# that know nothing yet.
+FINE_TUNING = {"epsilon_start": 0.05, "shaping": 0.0, "critic_head_start": 500}
 _OF_SOME_METHODS = frozenset(
     {"alpha", "noise", "noise_theta", "noise_start", "noise_end"}
     | {"epsilon_start", "epsilon_end", "epsilon_anneal"}
@@ -50,6 +51,9 @@ def _common(spec: EnvSpec) -> dict[str, Any]:
         "critic_lr": 2e-3,
         "target_tau": 0.05,
         "policy_delay": 2,
+        # Actors jitter as they follow noisy critics, and their average plays more steadily.
+        "policy_tau": 0.005,
+        "shaping": 3.0 if spec.has_potential else 0.0,
         "buffer_episodes": 100_000,
         "buffer_steps": 20_000 if spec.image else 200_000,
         "warmup_episodes": 0,
@@ -81,7 +85,7 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
             "noise_end": 0.2,
         }
     if spec.actions.n_continuous:
-        return settings
+        return settings | {"lr_final_share": 0.1}
     settings |= {"lr": 3e-3, "target_tau": 0.1, "epsilon_end": 0.05}
     if spec.targets is not None:
         return settings | {"steps": 500_000, "gamma": 0.99, "updates_per_step": 0.01}
@@ -89,15 +93,14 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
         return settings
     # One choice in a long episode matters little, so telling choices apart takes many samples.
     return settings | {
-        "steps": 6_000_000,
-        "n_envs": 256,
-        "eval_every": 200_000,
+        "steps": 3_000_000,
+        "n_envs": 128,
+        "eval_every": 150_000,
         "eval_episodes": 100,
-        "gamma": 0.97,
-        "n_step": 8,
-        "batch_size": max(128, 2048 // max(2, spec.n_agents)),
-        "buffer_steps": 500_000,
-        "updates_per_step": 0.0015,
+        "gamma": 0.96,
+        "batch_size": max(128, 1024 // max(2, spec.n_agents)),
+        "updates_per_step": 0.002,
+        "lr_final_share": 0.1,
         "noise": "ou",
         "noise_theta": 0.25,
         "epsilon_anneal": 100_000,
@@ -134,6 +137,7 @@ def general(spec: EnvSpec) -> dict[str, Any]:
         "noise_end": 0.3,
         "n_step": 1,
         "lr": 5e-4,
+        "lr_final_share": 0.1,
         "critic_layer_norm": True,
     }
 

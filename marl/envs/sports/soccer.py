@@ -69,9 +69,10 @@ class Soccer(Sport):
             roles=(GOALIE, STRIKER),
             has_wins=True,
             has_agent_rewards=True,
+            has_potential=True,
         )
         super().__init__(config, spec)
-        self.config = config
+        self.config, self.potential = config, _potential
         self.legal[GOALIE, CHOICES[GOALIE] :] = False
 
     def render(self, index: int) -> np.ndarray:
@@ -162,6 +163,12 @@ def _promise(game: np.void) -> float:
     """What shaping pays for: a ball near their goal, and our striker near the ball."""
     ball = game["ball"]
     return -(length(END - ball) + length(game["position"][STRIKER] - ball)) / (2 * END)
+
+
+def _potential(state: np.ndarray) -> np.ndarray:
+    """`_promise`, read from states [..., S] as `_observe` writes them."""
+    ball, striker = (6 * (state[..., at] + 1j * state[..., at + 1]) for at in (0, 6))
+    return -(abs(END - ball) + abs(striker - ball)) / (2 * END)
 
 
 @jit
