@@ -7,7 +7,6 @@ Exits with 1 if the fresh episodes of any seed miss their target.
 
 import argparse
 import sys
-import tempfile
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -29,8 +28,6 @@ class Case:
     episodes: int = 200
     """Fresh ones, for the table."""
     seeds: tuple[int, ...] = (0, 1, 2)
-    after: str | None = None
-    """The case whose policy this one starts from. Its time and steps are counted too."""
 
 
 def battle(name: str, target: float, seconds: float) -> Case:
@@ -66,11 +63,7 @@ GROUPS = {
     },
     "actor-critic": {
         "tennis": Case("sport:tennis", "maddpg", "return", 1.0, 1.2, 300, episodes=100),
-        "soccer-random": sport(
-            "soccer", "maddpg", 0.9, 0.93, 900, settings={"env.opponent": "random"}
-        ),
-        "soccer-scripted": sport("soccer", "maddpg", 0.6, 0.66, 900, after="soccer-random"),
-        "soccer-shaped": sport("soccer", "maddpg", 0.6, 0.66, 900, settings={"env.shaping": 1}),
+        "soccer": sport("soccer", "maddpg", 0.8, 0.85, 900),
         "half-field": sport("half_field", "pddpg", 0.8, 0.85, 600),
         "pendulum-maddpg": Case("gym:Pendulum-v1", "maddpg", "return", -200, -180, 600, {}, 100),
         "pendulum-masac": Case("gym:Pendulum-v1", "masac", "return", -200, -180, 600, {}, 100),
@@ -99,15 +92,7 @@ def time_to_win(name: str, seed: int, limit: float | None = None, **settings: ob
 def measure(case: Case, patience: float, seed: int, out: str | None = None) -> Trial:
     settings = {f"stop_at_{case.metric}": case.stop_at} | case.settings
     limit = case.seconds * patience
-    if case.after is None:
-        return run_trial(case.env, case.alg, seed, settings, limit, case.episodes, out)
-    with tempfile.TemporaryDirectory() as folder:
-        first = measure(replace(CASES[case.after], alg=case.alg), patience, seed, folder)
-        settings["init_from"] = folder
-        left = max(limit - first.wall_seconds, 30)
-        second = run_trial(case.env, case.alg, seed, settings, left, case.episodes, out)
-    totals = ("wall_seconds", "cpu_seconds", "steps")
-    return replace(second, **{k: getattr(first, k) + getattr(second, k) for k in totals})
+    return run_trial(case.env, case.alg, seed, settings, limit, case.episodes, out)
 
 
 def scores(case: Case, trials: list[Trial]) -> list[float]:

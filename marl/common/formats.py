@@ -147,6 +147,11 @@ def _attention_was_linear(settings: Tree, file: Stored) -> None:
         _tree(settings, "mixer").update(nonlinear=False, query_bias=False)
 
 
+def _qmix_was_unbounded(settings: Tree, file: Stored) -> None:
+    if settings.get("alg") in ("qmix", "cwqmix", "owqmix"):
+        _tree(settings, "mixer").setdefault("max_slope", None)
+
+
 # To add a setting, option, spec field or piece of state, add a line such as one of these:
 #   Added("settings", "reuse", 1, beside="buffer_episodes"),  every learner with replay
 #   Added("settings", "dropout", 0.0, beside="hidden"),  of the network, so policies get it too
@@ -178,6 +183,7 @@ _TO_FORMAT_2: list[Change] = [
     Added("settings", "soft_choices", False, beside="gumbel_temperature"),
     Added("settings", "policy_gain", 0.01, beside="gae_lambda"),
     Rewritten("settings", _attention_was_linear),
+    Rewritten("settings", _qmix_was_unbounded),
     # Options
     Added("options", "win_rule", "all", env=OUTSIDE),
     Added("options", "images", "grids", env=_COPIED),

@@ -33,9 +33,8 @@ class Mixture(nn.Module):
         return values.mean(dim=-1) if shares is None else (values * shares).sum(dim=-1)
 
     def rescale(self, ratio: float) -> float:
-        for member in self.members:
-            member.rescale(ratio)
-        return 1.0
+        (gain,) = {member.rescale(ratio) for member in self.members}
+        return gain
 
 
 def paper(spec: marl.EnvSpec) -> dict[str, Any]:

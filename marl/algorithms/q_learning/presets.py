@@ -203,7 +203,8 @@ def general(spec: EnvSpec) -> dict[str, Any]:
     if spec.n_agents == 1:
         return settings | {"window": 8, "updates_per_step": 0.04, "epsilon_anneal": 30_000}
     # A mixer overrates the joint actions that are no longer tried, so a team keeps exploring,
-    # and keeps its early random play for as long as that fits in about 1 GB.
+    # and keeps its early random play for as long as that fits in about 1 GB. A slow target and a
+    # falling rate keep what it still overrates from feeding on itself.
     step_bytes = 4 * (spec.n_agents * spec.obs_dim + spec.state_dim)
     return settings | {
         "buffer_episodes": 40_000,
@@ -212,6 +213,8 @@ def general(spec: EnvSpec) -> dict[str, Any]:
         "window": 5,
         "updates_per_step": max(0.02, settings["updates_per_step"]),
         "td_lambda": 0.5,
+        "target_period": 50,
+        "lr_final_share": 0.05,
         "epsilon_end": 0.2,
     }
 

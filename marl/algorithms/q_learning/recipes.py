@@ -13,7 +13,9 @@ from marl.algorithms.q_learning.presets import (
     FINE_TUNING,
     PRESETS,
     fast,
+    general,
     gpu,
+    is_tiny_game,
     pymarl,
     pymarl2,
     strong,
@@ -54,8 +56,15 @@ def qmix_fast(spec: EnvSpec) -> dict[str, Any]:
     return fast(spec) | ({"mixer": {"embed": 16, "hypernet_hidden": 32}} if spec.targets else {})
 
 
+def qmix_general(spec: EnvSpec) -> dict[str, Any]:
+    """Left free, the mixer grows steep on some tasks, until its values diverge."""
+    return general(spec) | ({} if spec.goal_dim else {"mixer": {"max_slope": 0.5}})
+
+
 def qmix_strong(spec: EnvSpec) -> dict[str, Any]:
-    return strong(spec) | ({"mixer": {"embed": 16, "hypernet_hidden": 32}} if spec.targets else {})
+    if spec.targets is None:
+        return strong(spec) if is_tiny_game(spec) else qmix_general(spec) | strong(spec)
+    return strong(spec) | {"mixer": {"embed": 16, "hypernet_hidden": 32}}
 
 
 def qmix_gpu(spec: EnvSpec) -> dict[str, Any]:
@@ -82,5 +91,5 @@ vdn = mixer_recipe("The team's value is the sum of the agents'", VDN)
 qmix = mixer_recipe(
     "A monotonic mixer, conditioned on the state",
     QMIX,
-    PRESETS | {"fast": qmix_fast, "strong": qmix_strong, "gpu": qmix_gpu},
+    PRESETS | {"fast": qmix_fast, "general": qmix_general, "strong": qmix_strong, "gpu": qmix_gpu},
 )
