@@ -20,7 +20,7 @@ from marl.runs.plan import Plan
 from marl.runs.request import Request, Settings, plain
 from marl.training.run_config import ADJUSTABLE
 
-UPDATES = 10_000
+MIN_UPDATES, MAX_UPDATES = 2000, 200_000
 REPLAY_BYTES = 2**30
 """Not a share of this machine's memory, so that a run is the same on every machine."""
 _OF_PLAYING = re.compile(r"n_envs|(warmup|updates_per|epsilon|noise)(_\w+)?|random_steps")
@@ -50,14 +50,16 @@ def open_dataset(request: Request, probe: BatchedEnv) -> DataSet | None:
 
 
 def offline_defaults(request: Request) -> Settings:
-    """A budget in updates, and a replay that holds all the episodes, or as many as it may."""
+    """A budget that grows with the data, and a replay that holds as much of them as it may."""
     if (dataset := request.dataset) is None:
         return {}
     her = request.values.get("her")
     copies = 1 + (her if isinstance(her, int) else 0)
+    wanted = round(max(2 * dataset.n_episodes, dataset.n_steps // 20), -3)
+    updates = min(max(MIN_UPDATES, wanted), MAX_UPDATES)
     return {
-        "steps": UPDATES,
-        "eval_every": UPDATES // 20,
+        "steps": updates,
+        "eval_every": updates // 10,
         "buffer_episodes": max(1024, copies * dataset.n_episodes),
         "buffer_steps": REPLAY_BYTES // frame_bytes(Task(dataset.spec)),
     }

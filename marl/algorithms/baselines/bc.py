@@ -1,5 +1,7 @@
 """Behaviour cloning (Pomerleau, 1988): imitate the recorded actions, whatever they earned."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -8,6 +10,13 @@ from marl import rl
 
 TUNING = {"layer_norm": True, "lr": 3e-3, "lr_final_share": 0.1}
 """Imitation is supervised learning, which bears a high rate and gains from its decay."""
+USUAL_PRESETS = ("fast", "general", "sample_efficient", "gpu")
+
+
+def faithful(spec: marl.EnvSpec) -> dict[str, Any]:
+    """A teacher may go by slots and agent numbers, which sorting the units would hide."""
+    by_slot = {"sort_units": False, "score_targets": False, "agent_id": True, "hidden": 32}
+    return TUNING | (by_slot if spec.targets else {})
 
 
 class BC(marl.OffPolicy):
@@ -17,7 +26,7 @@ class BC(marl.OffPolicy):
     squared error. Only living agents count.
     """
 
-    presets = dict.fromkeys(("fast", "general", "sample_efficient", "gpu"), TUNING)
+    presets = dict.fromkeys(USUAL_PRESETS, faithful)
     action_kinds = ("discrete", "multi_discrete", "continuous", "parameterised")
     needs_dataset = True
     capturable = True

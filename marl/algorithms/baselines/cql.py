@@ -6,11 +6,15 @@ from torch import Tensor
 
 import marl
 from marl import rl
+from marl.algorithms.baselines.bc import USUAL_PRESETS
+
+TUNING = {"td_lambda": 0.0, "target_period": 10, "lr_final_share": 0.1}
+"""Longer traces would learn the value of the recorded team, and not that of a better one."""
 
 
 class CQLConfig(marl.QConfig):
     conservatism: float = Field(
-        1.0, ge=0, description="Weight of the penalty on unrecorded actions; 0 is plain Q-learning."
+        0.1, ge=0, description="Weight of the penalty on unrecorded actions; 0 is plain Q-learning."
     )
     joint_samples: int = Field(
         8, ge=0, le=1024, description="Random joint actions in the penalty, beside the greedy one."
@@ -24,6 +28,8 @@ class CQL(marl.QLearner):
     """
 
     config: CQLConfig
+    presets = dict.fromkeys(USUAL_PRESETS, TUNING)
+    mixer_class = "vdn"  # whose penalty is exact
 
     def losses(self, batch: marl.Batch) -> dict[str, Tensor]:
         gap = self.gap(self.outputs(batch), batch)

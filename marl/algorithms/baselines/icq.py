@@ -1,12 +1,14 @@
 """Implicit constraint Q-learning for teams, ICQ-MA (Yang et al., 2021)."""
 
+from typing import Any
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 import marl
 from marl import rl
-from marl.algorithms.baselines.bc import BC
+from marl.algorithms.baselines.bc import TUNING, USUAL_PRESETS
 
 
 class ICQConfig(marl.OffPolicyConfig):
@@ -18,6 +20,11 @@ class ICQConfig(marl.OffPolicyConfig):
     )
     td_lambda: float = Field(0.75, ge=0, le=1, description="0 gives one-step targets.")
     target_tau: float = Field(0.05, gt=0, le=1, description="How far targets move; 1 copies.")
+
+
+def usual(spec: marl.EnvSpec) -> dict[str, Any]:
+    """In battles, the width, discount and scale of the Q-learners' `fast`."""
+    return TUNING | ({"hidden": 32, "gamma": 0.97, "reward_scale": 0.5} if spec.targets else {})
 
 
 def batch_weights(scores: Tensor, counted: Tensor, batch: marl.Batch) -> Tensor:
@@ -59,7 +66,7 @@ class ICQ(marl.OffPolicy):
     """
 
     config: ICQConfig
-    presets = BC.presets
+    presets = dict.fromkeys(USUAL_PRESETS, usual)
     needs_dataset = needs_team_reward = True
     capturable = True
 
