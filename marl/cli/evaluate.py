@@ -107,6 +107,7 @@ def _show_runs(
         task = described(result.env, option_details(changed))
         task = with_origin(task, result.env.partition(":")[0])
         names = {"run": result.policy, "task": task, "step": f"{result.steps:,}"}
+        names["step"] += " updates" * (result.unit == "updates")
         named.append({key: printable(name) for key, name in names.items()} | row)
     first = results[0]
     sides = f" (A) and {first.against.policy} (B)" if first.against else ""
@@ -161,7 +162,7 @@ def _heading(result: "Evaluation", varied: Mapping[str, Any]) -> list[str]:
         return ", ".join(f"{key}={value!s:.60}" for key, value in options.items()) or "the defaults"
 
     def named(side: "Evaluation") -> str:
-        notes = [] if side.steps is None else [f"step {side.steps:,}"]
+        notes = [] if side.steps is None else [f"{side.unit[:-1]} {side.steps:,}"]
         if side.trained_with is not None and (varied or side.trained_with != side.changed):
             notes.append(f"trained with {listed(side.trained_with)}")
         return f"{side.policy} ({', '.join(notes)})" if notes else side.policy

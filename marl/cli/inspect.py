@@ -37,7 +37,7 @@ def command(
         from marl.tools.inspect import inspect_run
 
         found = inspect_run(run)
-    title = f"{found.alg} on {found.env}, after {found.steps:,} steps"
+    title = f"{found.alg} on {found.env}, after {found.steps:,} {found.unit}"
     if out is not None:
         _draw(found, title, out.expanduser())
     if as_json:

@@ -59,6 +59,8 @@ class Evaluation:
     revisions: dict[str, str]
     against: "Evaluation | None" = None
     difference: Difference | None = None
+    unit: str = "steps"
+    """What `steps` counts: "updates" for a policy that learnt from a data set."""
 
 
 def evaluate(
@@ -153,6 +155,7 @@ def play_match(player: Player, venue: Venue, match: Match) -> Evaluation:
         changed=venue.changed(match),
         trained_with=None if trained_with is None else dict(trained_with),
         revisions=dict(match.revisions),
+        unit="updates" if player.origin and "dataset" in player.origin.revisions else "steps",
     )
 
 

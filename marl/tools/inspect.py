@@ -50,6 +50,7 @@ class Inspection:
     alg: str
     steps: int
     states: list[StateValues]
+    unit: str = "steps"
 
 
 def inspect_run(run: str | os.PathLike[str]) -> Inspection:
@@ -82,8 +83,8 @@ def inspect_run(run: str | os.PathLike[str]) -> Inspection:
         check_fields(state["runner"]["algorithm"], learner.state_dict(), folder.checkpoint)
         learner.load_state_dict(state["runner"]["algorithm"])
         assert isinstance(game, TabularGame)
-        steps = state["runner"]["counts"][0]
-        return Inspection(plan.env_name, plan.alg, steps, state_values(learner, game))
+        steps, unit = state["runner"]["counts"][0], "updates" if plan.dataset else "steps"
+        return Inspection(plan.env_name, plan.alg, steps, state_values(learner, game), unit)
 
 
 @torch.no_grad()

@@ -14,6 +14,7 @@ from marl.common.spec import EnvSpec
 from marl.data.episodes import Episodes
 
 ROLLING_EPISODES = 100
+_IN_STEPS = ("steps", "steps_per_second")
 Row = dict[str, float]
 
 
@@ -43,6 +44,11 @@ def check_column(name: str, taken: Collection[str] = ()) -> None:
         raise UserError(f"The figure {name!r} needs another name: metrics.csv uses that one.")
 
 
+def title(name: str, unit: str) -> str:
+    """What files and loggers call a row's entry, in a run whose axis counts `unit`."""
+    return name.replace("steps", unit) if name in _IN_STEPS else name
+
+
 def rolling_mean(scores: Sequence[float]) -> np.ndarray:
     """Entry i is the mean of scores i to i + 99."""
     if len(scores) < ROLLING_EPISODES:
@@ -61,8 +67,8 @@ class History:
 
     @property
     def columns(self) -> set[str]:
-        """What metrics.csv calls a row's `steps` and `steps_per_second`."""
-        return {self.unit, f"{self.unit}_per_second"}
+        """The titles that depend on the unit."""
+        return {title(name, self.unit) for name in _IN_STEPS}
 
     def add_round(self, played: Sequence[Episodes], metrics: Row) -> None:
         """Note a round's training rollouts, and the figures of its updates."""
@@ -103,8 +109,7 @@ class History:
         names = list(dict.fromkeys(name for row in self.rows for name in row))
         table = io.StringIO()
         writer = csv.DictWriter(table, names, lineterminator="\n")
-        titles = {"steps": self.unit, "steps_per_second": f"{self.unit}_per_second"}
-        writer.writerow({name: titles.get(name, name) for name in names})
+        writer.writerow({name: title(name, self.unit) for name in names})
         writer.writerows(self.rows)
         write_atomic(folder / "metrics.csv", table.getvalue(), durable)
 

@@ -8,6 +8,7 @@ from typing import Any
 from marl.common.errors import RunError, require
 from marl.common.files import write_atomic
 from marl.training.callbacks import Reporter, RunView
+from marl.training.history import title
 from marl.training.run_config import RunConfig
 
 
@@ -41,7 +42,7 @@ class TensorBoard(Reporter):
             self.writer = SummaryWriter(str(self.folder), purge_step=steps)
         for name, value in row.items():
             if name != "steps":
-                self.writer.add_scalar(name, value, steps)
+                self.writer.add_scalar(title(name, run.unit), value, steps)
         self.writer.flush()
 
     def on_end(self, run: RunView) -> None:
@@ -56,14 +57,14 @@ class WeightsAndBiases(Reporter):
 
     def on_evaluation(self, run: RunView, row: Mapping[str, float]) -> None:
         if self.run is None:
-            self._open()
-        self.run.log(dict(row))
+            self._open(run.unit)
+        self.run.log({title(name, run.unit): value for name, value in row.items()})
 
     def on_end(self, run: RunView) -> None:
         if self.run is not None:
             self.run.finish(exit_code={"finished": 0, "interrupted": 255}.get(run.status, 1))
 
-    def _open(self) -> None:
+    def _open(self, unit: str) -> None:
         import wandb
 
         # The id lives in the folder, so that a continued run continues on the site too.
@@ -91,4 +92,4 @@ class WeightsAndBiases(Reporter):
                 "WANDB_MODE=offline, and repeat the command."
             ) from None
         self.run.config.update(dict(self.settings), allow_val_change=True)
-        self.run.define_metric("*", step_metric="steps")
+        self.run.define_metric("*", step_metric=unit)

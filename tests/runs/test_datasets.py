@@ -138,10 +138,13 @@ def test_what_replay_cannot_hold_is_read_in_pieces_and_drawn_evenly(data, tmp_pa
 def test_updates_are_never_taken_for_steps(data, tmp_path, capsys):
     game, file = "game:two_step", data / "two_step.h5"
     line = f"train --env {game} --alg cql --dataset {file} --steps 150 --out {tmp_path}/cql"
-    code, _, said = command(line + " --set conservatism=0.1 --set lr=0.01", capsys)
+    code, _, said = command(line + " --set mixer=qmix --set lr=0.02", capsys)
     assert code == 0 and "Finished at update 150: return 8.00" in said
     header, *rows = (tmp_path / "cql" / "metrics.csv").read_text().splitlines()
     assert header.startswith("updates,episodes,") and rows[-1].startswith("150,0,")
+
+    assert "(update 150)" in command(f"evaluate {tmp_path}/cql --episodes 1", capsys)[1]
+    assert "after 150 updates" in command(f"inspect {tmp_path}/cql", capsys)[1]
 
     tuned = marl.train(game, "qmix", init_from=tmp_path / "cql", steps=9, out=tmp_path / "on")
     assert tuned.episodes_rewards[0].mean() == 8

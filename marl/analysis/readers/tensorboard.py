@@ -29,7 +29,10 @@ def read_events(folder: Path, files: Iterable[str], request: Request) -> Run:
     place = _place(Path(os.path.abspath(folder)))
     run = Run(str(folder), "TensorBoard", place.env, place.alg, seed=place.seed)
     run.settings = place.settings
-    return add_log(run, read_scalars([folder / name for name in files]), request)
+    scalars = read_scalars([folder / name for name in files])
+    if "updates_per_second" in scalars:  # our own log of a run on a data set
+        run.unit = "updates"
+    return add_log(run, scalars, request)
 
 
 def read_scalars(files: list[Path]) -> dict[str, Series]:

@@ -49,5 +49,5 @@ def row_axes(spec: EnvSpec) -> dict[str, tuple[Axis, ...]]:
         "agent_rewards": (agents,),
         "achieved": (goal,),
         "goal": (goal,),
-        "won": (),
+        "won": (one,),  # ODIS's own reader slices the second axis of every array
     }

@@ -44,7 +44,8 @@ class Piece:
         )
         reward = self._real("reward", found["reward"].reshape(filled.shape)[:, :-1], valid)
         own, won = found.get("agent_rewards"), found.get("won")
-        own = None if own is None else self._real("agent_rewards", own[:, :-1], valid)
+        if own is not None:
+            own = self._real("agent_rewards", own.reshape(*filled.shape, -1)[:, :-1], valid)
         won, nothing = None if won is None else won.ravel() != 0, np.zeros((len(valid), 0))
         unread = (nothing,) * 5
         return Episodes(*unread, reward, valid, ended, last & ~ended, won, own)

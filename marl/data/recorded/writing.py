@@ -61,7 +61,7 @@ def _arrays(episodes: Episodes, spec: EnvSpec) -> dict[str, np.ndarray]:
         "achieved": episodes.achieved,
     }
     whole = {"goal": episodes.goal}
-    whole["won"] = None if episodes.won is None else episodes.won.astype(np.uint8)
+    whole["won"] = None if episodes.won is None else episodes.won[:, None].astype(np.uint8)
     return (
         {k: _padded(v, episodes.valid) for k, v in steps.items() if v is not None}
         | {k: _padded(v, filled) for k, v in frames.items() if v is not None}
