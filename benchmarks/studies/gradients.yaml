@@ -11,9 +11,9 @@ cases:
   - env: gym:lbforaging:Foraging-8x8-2p-3f-v3
     task: lbforaging 8x8-2p-3f
     alg: [coma, ia2c, maa2c]
-    settings: {steps: 300000, eval_every: 30000}
+    settings: {steps: 100000, eval_every: 20000}
     episodes: 200
   - env: mamujoco:Reacher-2x1
     alg: [facmac, maddpg]
-    settings: {steps: 50000, eval_every: 10000}
+    settings: {steps: 30000, eval_every: 10000}
     episodes: 200
