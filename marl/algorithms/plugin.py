@@ -17,6 +17,7 @@ from marl.algorithms.ppo.core import PPO
 from marl.algorithms.presets import Preset
 from marl.algorithms.published import Benchmark, PerBenchmark
 from marl.algorithms.q_learning.core import QLearner
+from marl.algorithms.q_learning.presets import with_memory
 from marl.algorithms.q_learning.recipes import mixer_recipe, with_mixer
 from marl.algorithms.recipe import Recipe
 from marl.common.errors import UserError, unknown
@@ -60,6 +61,8 @@ def recipe(found: Any, mixer: str | None = None) -> Recipe:
     if family in (PPO, MADDPG):
         usual = find_recipe("mappo" if family is PPO else "maddpg")
         made = replace(made, per_benchmark=usual.per_benchmark)
+    if family is OffPolicy:
+        made = replace(made, with_memory=with_memory)
     if issubclass(found, QLearner):
         made = _with_mixer(made, found, mixer)
     layers = [vars(base)["presets"] for base in own if "presets" in vars(base)]

@@ -14,6 +14,7 @@ from marl.algorithms.baselines.coma import counterfactual_advantages, floored
 from marl.common.spec import ActionSpec, EnvSpec, Task
 from marl.data.batch import Batch
 from marl.runs.planning import plan_run
+from tests.plugins.helpers import LSTM
 from tests.samples import SPEC, learner, perturb, random_episodes
 
 CONTINUOUS = replace(SPEC, actions=ActionSpec(n_continuous=2), entities=())
@@ -196,3 +197,9 @@ def test_facmacs_critic_bootstraps_from_the_target_actors_best_available_actions
 def test_what_cannot_work_is_refused(alg, env, settings, message, tmp_path):
     with pytest.raises(marl.UserError, match=message):
         plan_run({"env": env, "alg": alg} | settings, root=tmp_path)
+
+
+def test_facmac_replays_whole_episodes_for_another_agent_with_a_memory(tmp_path):
+    asked = {"env": "sport:tennis", "alg": "facmac"}
+    plans = [plan_run(asked | {"agent": agent}, root=tmp_path) for agent in (None, LSTM)]
+    assert [plan.config.window for plan in plans] == [4, None]

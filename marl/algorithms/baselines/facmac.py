@@ -46,10 +46,11 @@ class FACMACConfig(marl.OffPolicyConfig):
 
 def general(spec: marl.EnvSpec) -> dict[str, Any]:
     """For outside environments, whose observations and rewards may have any scale."""
+    steps = min(200_000, 10_000 * spec.horizon)
     settings = {
-        "steps": 200_000,
+        "steps": steps,
         "n_envs": min(16, max(2, 800 // spec.horizon)),
-        "eval_every": 10_000,
+        "eval_every": steps // 20,
         "recurrent": False,
         "previous_action": False,
         "layers": 2,
