@@ -1,7 +1,7 @@
 """Rewrite what the manual takes from the code and from benchmarks: python docs/generate.py
 
 A page asks for a table of results with `<!-- results: STUDY -->` or `STUDY.TABLE`, on a line of
-its own. The table follows after an empty line.
+its own. The table follows after an empty line. `<!-- algorithms -->` asks for the guide.
 """
 
 import re
@@ -12,12 +12,22 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))  # run as a script, from any folder
 
 from benchmarks.tables import table  # noqa: E402
+from marl.algorithms.guide import GUIDE, aliases  # noqa: E402
 
-MARKED = re.compile(r"^(<!-- results: (\S+) -->\n)(?:\n?(?:\|.*\n)+)?", re.MULTILINE)
+MARKED = re.compile(r"^(<!-- (?:results: (\S+)|algorithms) -->\n)(?:\n?(?:\|.*\n)+)?", re.M)
+
+
+def guide() -> str:
+    lines = ["| `--alg` | Suits | Actions | Learns from |", "|---|---|---|---|"]
+    for row in GUIDE:
+        names = (f"`{name}`" + "".join(f" (`{x}`)" for x in aliases(name)) for name in row.names)
+        link = f"[{', '.join(names)}]({row.page})"
+        lines.append(f"| {link} | {row.suits} | {row.actions} | {row.learns_from} |")
+    return "\n".join([*lines, ""])
 
 
 def with_results(page: str) -> str:
-    return MARKED.sub(lambda match: f"{match[1]}\n{table(match[2])}", page)
+    return MARKED.sub(lambda match: f"{match[1]}\n{table(match[2]) if match[2] else guide()}", page)
 
 
 if __name__ == "__main__":

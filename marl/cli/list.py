@@ -14,9 +14,11 @@ OUTSIDE = {
 
 
 def command() -> None:
-    """List environments, algorithms and their presets."""
-    from marl.algorithms import ALGORITHMS, ALIASES, find_recipe
+    """List environments, and algorithms with their presets and the tasks that they suit."""
+    from marl.algorithms import find_recipe
+    from marl.algorithms.guide import GUIDE, aliases
     from marl.envs import BUILT_IN, task_names
+    from marl.networks.agents import AGENTS
 
     print("Built-in environments (battle: is the simulator, not StarCraft II)")
     for family in BUILT_IN:
@@ -25,10 +27,12 @@ def command() -> None:
     print("\nOther environments")
     for form, example in OUTSIDE.items():
         print(f"  {form:<28}{example}")
-    print("\nAlgorithms")
-    for name in ALGORITHMS:
-        recipe = find_recipe(name)
-        label = ", ".join([name, *(alias for alias, target in ALIASES.items() if target == name)])
-        print(f"  {label:<20}{recipe.summary}")
-        print(f"  {'':<22}{', '.join(recipe.action_kinds)}; presets: {', '.join(recipe.presets)}")
-    print(f"  {'py:FILE:CLASS':<20}Your own algorithm or mixer")
+    print("\nAlgorithms, by the task that they suit")
+    for row in GUIDE:
+        print(f"\n  {row.suits}\n  Actions: {row.actions}. Learning from {row.learns_from}.")
+        for name in row.names:
+            recipe = find_recipe(name)
+            print(f"    {', '.join([name, *aliases(name)]):<19}{recipe.summary}")
+            print(f"    {'':<21}presets: {', '.join(recipe.presets)}")
+    print(f"\n    {'py:FILE:CLASS':<19}Your own algorithm or mixer")
+    print(f"\nOther agent networks, as --set agent=NAME: {', '.join(AGENTS)}, py:FILE:CLASS")

@@ -61,7 +61,7 @@ def test_a_recording_replays_as_it_was_recorded(tmp_path):
 def test_one_line_reaches_every_file_that_it_concerns(monkeypatch):
     lines = [
         Added("settings", "dropout", 0.5, beside="hidden"),
-        Added("settings", "priority", lambda old: old["batch_size"], beside="buffer_episodes"),
+        Added("settings", "reuse", lambda old: old["batch_size"], beside="buffer_episodes"),
         Added("settings", "other_family", 1, beside="epochs"),
         Added("options", "fog", 9, env="battle:"),
         Added("options", "other_task", 9, env=formats.OUTSIDE),
@@ -79,9 +79,9 @@ def test_one_line_reaches_every_file_that_it_concerns(monkeypatch):
     settings, record = folder.stored_settings(), folder.stored_record()
 
     assert state["settings"] == settings == formats.upgrade_settings(settings)
-    assert settings.keys() - read_yaml(folder.config) == {"format", "dropout", "priority", "agent"}
-    assert (settings["priority"], settings["agent"]) == (4, {"width": 8})
-    assert policy["network"]["dropout"] == 0.5 and "priority" not in policy["network"]
+    assert settings.keys() - read_yaml(folder.config) == {"format", "dropout", "reuse", "agent"}
+    assert (settings["reuse"], settings["agent"]) == (4, {"width": 8})
+    assert policy["network"]["dropout"] == 0.5 and "reuse" not in policy["network"]
     options = Trajectory.load(V1 / "vdn_2s3z.trajectory.json").options
     assert policy["env"] == settings["env"] == {"name": "battle:2s3z", **options}
     assert options["fog"] == 9 and "other_task" not in options
