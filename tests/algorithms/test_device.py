@@ -36,6 +36,7 @@ CASES = [
     ("coma", None, {"split_critic": True, "epsilon_start": 0.5}),
     ("facmac", CONTINUOUS, {"recurrent": False, "window": 2, "standardise": True}),
     ("masac", CONTINUOUS, {"recurrent": False}),
+    ("maddpg", None, {"priority": 0.6}),
 ]
 every_case = pytest.mark.parametrize(("alg", "actions", "settings"), CASES)
 

@@ -50,13 +50,15 @@ def test_priorities_follow_their_episodes_and_new_ones_take_the_highest():
 
 
 @pytest.mark.parametrize("static", [False, True])
-@pytest.mark.parametrize("alg", ["iql", "qmix", "qtran_alt", "owqmix"])
+@pytest.mark.parametrize("alg", ["iql", "qmix", "qtran_alt", "owqmix", "matd3"])
 def test_an_update_ranks_episodes_by_their_errors_in_the_task_s_units(alg, static):
     """Networks of zeros value everything at zero, so each step's error is its reward."""
-    algorithm = learner(alg, priority=1.0, batch_size=3, reward_scale=7.0)
+    size = {"batch_episodes" if alg == "matd3" else "batch_size": 3}
+    algorithm = learner(alg, priority=1.0, reward_scale=7.0, **size)
     algorithm.static = static
-    for weight in (*algorithm.online.parameters(), *algorithm.target.parameters()):
-        weight.detach().zero_()
+    for part in algorithm.parts().values():
+        for weight in part.parameters() if isinstance(part, torch.nn.Module) else ():
+            weight.detach().zero_()
     episodes = random_episodes(0, (4, 1, 9))
     episodes.reward[:] = np.array([[-1.0], [5.0], [2.0]])
     algorithm.replay.add(episodes)
@@ -75,4 +77,6 @@ def test_what_cannot_be_ranked_is_refused_before_a_folder_is_made(tmp_path):
         marl.train("game:two_step", Silent, settings={"priority": 0.6}, out=out)
     with pytest.raises(marl.UserError, match="window=null"):
         marl.train("game:two_step", "qmix", settings={"priority": 0.6, "window": 2}, out=out)
+    with pytest.raises(marl.UserError, match="recurrent=true"):
+        marl.train("game:qtran", "maddpg", settings={"priority": 1, "recurrent": False}, out=out)
     assert not out.exists()

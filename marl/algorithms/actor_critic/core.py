@@ -56,6 +56,8 @@ class ActorCriticConfig(OffPolicyConfig):
     def _check_replay(self) -> Self:
         if not (self.updates_per_episode or self.updates_per_step):
             raise ValueError("updates_per_episode or updates_per_step must be positive")
+        if self.priority and not self.recurrent:
+            raise ValueError("priority ranks whole episodes, which need recurrent=true")
         if self.her and self.rewards == "own":
             raise ValueError("hindsight recomputes only the team's reward, so set rewards=team")
         if self.her and self.shaping:
@@ -144,8 +146,12 @@ class ActorCritic(ValueLearner):
         with torch.no_grad():
             targets = self.critic_targets(steps)
         current, taken = steps.current, self.replayed(steps.current)
-        errors = (self.critics(current.obs, current.state, taken, taken) - targets).square()
-        return Rows(mask=current.mask).mean(errors.transpose(0, 1))
+        errors = (self.critics(current.obs, current.state, taken, taken) - targets).transpose(0, 1)
+        if (batch := current.batch).weights is None:
+            return Rows(mask=current.mask).mean(errors.square())
+        errors = batch.steps().place(errors, len(batch.reward))
+        self.report_errors(errors)
+        return batch.mean(errors.square())
 
     def critic_targets(self, steps: Transitions) -> Tensor:
         """Return n-step targets, [R, N]."""
