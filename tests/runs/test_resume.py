@@ -25,7 +25,7 @@ TASKS = {
     "continuous": ("sport:tennis", {}),
     "parameterised": ("sport:half_field", {"env.horizon": 20}),
 }
-ONE_KIND = {"happo": "continuous", "trpo": "discrete", "hatrpo": "discrete", "mat": "discrete"}
+ONE_KIND = {"happo": "continuous", "trpo": "discrete", "hatrpo": "discrete", "mat": "continuous"}
 CASES = [
     (alg, *TASKS[kind])
     for alg in ONLINE
