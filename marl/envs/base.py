@@ -60,6 +60,8 @@ class BatchedEnv(ABC):
     interface: dict[str, Any] | None = None
     """For an outside task: the plain data from which `outside.layout.Layout` translates."""
     default_preset: str = "fast"
+    evaluation: Mapping[str, int] = MappingProxyType({})
+    """Where episodes are long: how often and how many to evaluate, in place of that preset's."""
     max_batch: int | None = None
     """The most seeds that `reset` takes at once, where copies are expensive."""
     has_resident: bool = False

@@ -191,6 +191,8 @@ def _defaults(request: Request, preset: str, probe: BatchedEnv, kept: Settings) 
     recipe, spec = request.recipe, probe.spec
     base = recipe.presets[probe.default_preset](spec) if preset in recipe.additions else {}
     defaults = merged(base, nested(recipe.presets[preset](spec)))
+    if preset == probe.default_preset:
+        defaults = merged(defaults, probe.evaluation)
     if changes := recipe.per_benchmark.get(preset):
         decided = merged(kept, request.values)
         defaults = merged(defaults, changes(benchmark_of(request.env_name), spec, decided))

@@ -22,9 +22,6 @@ def default() -> dict[str, Any]:
     return _NETWORK | {
         "steps": 400_000,
         "n_envs": 4,
-        "eval_every": 50_000,
-        "eval_episodes": 4,
-        "confirm_episodes": 16,
         "checkpoint_seconds": 120,
         "standardise": True,
         "layer_norm": True,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import gymnasium
@@ -54,6 +55,9 @@ class AtariEnv(BatchedEnv):
     """
 
     default_preset = "general"
+    evaluation = MappingProxyType(
+        {"eval_every": 50_000, "eval_episodes": 4, "confirm_episodes": 16}
+    )
     max_batch = 4  # a game's observations may take 0.8 GB
 
     def __init__(self, game: str, config: AtariOptions) -> None:

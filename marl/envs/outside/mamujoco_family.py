@@ -27,6 +27,7 @@ SPLITS = {
     "Walker2d": ("2x3",),
 }
 MAX_REACH = 20  # joints; no robot has a longer chain
+EVALUATED_STEPS = 4000
 
 _log = logging.getLogger(__name__)
 
@@ -53,6 +54,12 @@ def make(task: str, options: Mapping[str, Any]) -> BatchedEnv:
     _library()
     env = OutsideEnv(f"mamujoco:{task}", partial(_build, *task.split("-")), options)
     env.versions = {**env.versions, **package_versions("mujoco", "gymnasium")}
+    episodes = min(50, max(4, EVALUATED_STEPS // env.spec.horizon))
+    env.evaluation = {
+        "eval_every": 5 * EVALUATED_STEPS,
+        "eval_episodes": episodes,
+        "confirm_episodes": 4 * episodes,
+    }
     return env
 
 

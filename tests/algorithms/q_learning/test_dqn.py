@@ -70,6 +70,16 @@ def test_sixteen_bits_give_nearly_the_same_gradient(monkeypatch):
     assert 0 < (gradients[0] - gradients[1]).norm() < 0.2 * gradients[0].norm()
 
 
+def test_the_gpus_static_windows_give_the_same_loss_on_stacked_frames():
+    dqn = learner("dqn", replace(PICTURES, stacked_frames=True), window=3, td_lambda=0.5, **NATURE)
+    dqn.replay.add(pictures()[0])
+    losses = []
+    for static in False, True:
+        dqn.static, dqn.rng = static, np.random.default_rng(0)
+        losses.append(dqn.losses(dqn.draw())["td"])
+    torch.testing.assert_close(*losses)
+
+
 @pytest.mark.parametrize(
     ("spec", "settings", "message"),
     [

@@ -8,6 +8,7 @@ import pytest
 
 import marl
 from marl.envs import make_env
+from marl.runs.planning import plan_run
 from tests.envs.outside.playing import assert_same, play
 
 pytest.importorskip("gymnasium_robotics")
@@ -32,6 +33,13 @@ def test_a_robot_that_falls_early_keeps_its_limit_and_leaves_no_log(tmp_path, mo
     cheetah = make_env("mamujoco:HalfCheetah-2x3", {"max_episode_steps": 20, "agent_obsk": 0})
     assert (cheetah.spec.horizon, cheetah.spec.n_actions, cheetah.spec.state_dim) == (20, 3, 17)
     assert not list(tmp_path.iterdir()) and not capfd.readouterr().err
+
+
+def test_the_default_preset_suits_a_robot_and_the_authors_stays_theirs(tmp_path):
+    asked = {"env": "mamujoco:Reacher-2x1", "alg": "happo"}
+    usual, paper = (plan_run(asked | {"preset": name}, root=tmp_path) for name in (None, "paper"))
+    assert (usual.run.eval_every, usual.config.entropy_weight, usual.changed) == (20_000, 0, {})
+    assert paper.run.eval_every != 20_000 and paper.config.entropy_weight == 0.01
 
 
 @pytest.mark.parametrize(
