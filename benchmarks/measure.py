@@ -24,9 +24,11 @@ import numpy as np
 import pandas as pd
 
 import marl
-from benchmarks.common import FRESH_SEED, hardware
+from benchmarks.common import hardware
+from benchmarks.reference import keep
 from benchmarks.study import Case, Row, Study
 from marl.envs import make_env
+from marl.tools.fresh import fresh_score
 
 RUNS = Path(__file__).parents[1] / "results" / "studies"
 
@@ -58,9 +60,9 @@ def folder_of(study: str, case: Case, seed: int, root: Path = RUNS) -> Path:
     return root / study / task / f"{method}-{digest}" / f"seed-{seed}"
 
 
-def fresh(policy: Any, case: Case, env: str | None = None) -> Row:
+def fresh(policy: Any, case: Case, seed: int, env: str | None = None) -> Row:
     options = {k: v for k, v in case.settings.items() if env and k.startswith("env.")}
-    played = marl.evaluate(policy, env, settings=options, episodes=case.episodes, seed=FRESH_SEED)
+    played = marl.evaluate(policy, env, settings=options, episodes=case.episodes, seed=seed)
     return {"win_rate": played.win_rate, "return": round(played.mean_return, 4)}
 
 
@@ -75,7 +77,7 @@ def measure(case: Case, seed: int, folder: Path) -> Row:
     row = case.key | {"seed": seed, "episodes": case.episodes}
     if case.play:
         rule = zero_actions(case) if case.play == "zero" else case.play
-        return row | {"final": fresh(rule, case, case.env)}
+        return row | {"final": fresh(rule, case, seed, case.env)}
     watch = Stopwatch(case.cpu_seconds)
     marl.train(
         case.env,
@@ -91,9 +93,13 @@ def measure(case: Case, seed: int, folder: Path) -> Row:
         json.loads((folder / "run.json").read_text()),
         pd.read_csv(folder / "metrics.csv").rename(columns={"updates": "steps"}),
     )
-    row |= {"steps": record["steps"], "final": fresh(folder / "final.safetensors", case)}
+    score = fresh_score(folder, case.episodes).figures
+    final = {"win_rate": score.get("win_rate"), "return": round(score["return"], 4)}
+    row |= {"steps": record["steps"], "final": final}
+    if case.keep:
+        keep(folder, case, seed)
     is_final = record["best_steps"] == record["steps"]
-    row["best"] = row["final"] if is_final else fresh(folder / "best.safetensors", case)
+    row["best"] = final if is_final else fresh(folder / "best.safetensors", case, seed)
     for metric, mark in case.target.items():
         reached = curve.steps[(curve[f"eval_{metric}"] >= mark) & (curve.steps > 0)]
         row["steps_to_target"] = int(reached.iloc[0]) if len(reached) else None

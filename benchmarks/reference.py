@@ -1,81 +1,63 @@
-"""Print the table of docs/reference.md, and redraw its figures.
+"""Redraw the figures of the reference results: python benchmarks/reference.py
 
-python benchmarks/reference.py [--replace-with FOLDER]
-
-FOLDER is the output of `marl sweep configs/reference.yaml`. Its configs and curves then replace
-those in marl/reference.
+`benchmarks.measure` puts the runs into marl/reference, for the cases that a study marks `keep`.
 """
 
-import argparse
-import json
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 sys.path.insert(0, str(Path(__file__).parents[1]))  # run as a script, from any folder
 
 import marl
-from benchmarks.common import print_table, with_median
+from benchmarks.study import STUDIES, Case, Study
+from marl.analysis.reference import FOLDER
+from marl.runs.plan import Plan
+from marl.runs.planning import plan_run
 
-ROOT = Path(__file__).parents[1]
-REFERENCE = ROOT / "marl" / "reference"
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
 KEPT = ("config.yaml", "run.json", "fresh.json", "metrics.csv", "*.npy")
-# Each figure's folders, and its options. Unsmoothed, eight methods on one map cannot be told apart.
+# Each figure's study and tables, and its options. Unsmoothed, eight methods cannot be told apart.
 FIGURES = {
-    "battles": (["battle-*"], {"smooth": 5}),
-    "others": (["game-*", "sport-*"], {}),
+    "hard": ("strong", ["hard", "random"], {"smooth": 3}),
+    "battles": ("reference", ["battle"], {"smooth": 5}),
+    "others": ("reference", ["game", "sport"], {}),
 }
 
 
-def replace_with(sweep: Path) -> None:
-    records = list(sweep.rglob("run.json"))
-    if sweep.resolve().is_relative_to(REFERENCE.resolve()):
-        raise SystemExit(f"{sweep} is part of what would be replaced.")
-    if {json.loads(record.read_text())["status"] for record in records} != {"finished"}:
-        raise SystemExit(f"{sweep} must hold runs, all of them finished.")
-    shutil.rmtree(REFERENCE, ignore_errors=True)
-    for record in records:
-        copy = REFERENCE / record.parent.relative_to(sweep)
-        copy.mkdir(parents=True)
-        for file in (file for pattern in KEPT for file in record.parent.glob(pattern)):
-            shutil.copyfile(file, copy / file.name)
+def planned(case: Case) -> tuple[Plan, Path]:
+    """What the case would train today, and the folder that holds its seeds."""
+    with tempfile.TemporaryDirectory() as empty:
+        plan = plan_run({"env": case.env, "alg": case.alg} | case.settings, root=Path(empty))
+        return plan, FOLDER / plan.out.parent.relative_to(empty)
 
 
-def mean_between(run, start: float, stop: float) -> float:
-    """The mean of one run's evaluations between two shares of its budget."""
-    share = run.x / run.x.max()
-    return run.value[(share > start) & (share <= stop)].mean()
+def keep(run: Path, case: Case, seed: int) -> None:
+    copy = planned(case)[1] / f"seed-{seed}"
+    shutil.rmtree(copy, ignore_errors=True)
+    copy.mkdir(parents=True)
+    for file in (file for pattern in KEPT for file in run.glob(pattern)):
+        shutil.copyfile(file, copy / file.name)
 
 
-def rows(frame):
-    for (env, label), line in frame.groupby(["env", "label"], sort=False):
-        runs = [run for _, run in line.groupby("seed")]
-        scale, digits = (100, 0) if line.metric.iloc[0] == "win_rate" else (1, 2)
-        last, before = (
-            np.array([scale * mean_between(run, *span) for run in runs])
-            for span in ((0.8, 1.0), (0.6, 0.8))
-        )
-        gain = round((last - before).mean(), digits) + 0.0
-        yield [env, label, with_median(last, f"{{:.{digits}f}}"), f"{gain:+.{digits}f}"]
+def kept_cases() -> list[tuple[Case, list[int]]]:
+    """Each case that has reference runs, with their seeds."""
+    studies = [Study(file.stem) for file in sorted(STUDIES.glob("*.yaml"))]
+    rows = [(case, study.rows(case)) for study in studies for case in study.cases if case.keep]
+    return [(case, [row["seed"] for row in done]) for case, done in rows if done and case.alg]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replace-with", type=Path, metavar="FOLDER")
-    if sweep := parser.parse_args().replace_with:
-        replace_with(sweep)
-    table = []
-    for name, (patterns, options) in FIGURES.items():
-        folders = sorted(folder for pattern in patterns for folder in REFERENCE.glob(pattern))
-        comparison = marl.compare(*folders, **options)
+    for name, (title, tables, options) in FIGURES.items():
+        study = Study(title)
+        cases = [case for case in study.cases if case.table in tables and study.rows(case)]
+        if not cases:
+            continue
+        comparison = marl.compare(*(planned(case)[1] for case in cases), **options)
         with tempfile.TemporaryDirectory() as scratch:  # `save` would not replace a checkout's file
             comparison.save(figure := Path(scratch, f"reference-{name}.png"))
-            shutil.copy(figure, ROOT / "docs" / "images")
-        table += rows(comparison.frame)
-    print_table(["Task", "Method", "Last fifth", "Gain"], table)
+            shutil.copy(figure, IMAGES)
 
 
 if __name__ == "__main__":

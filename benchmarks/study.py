@@ -15,8 +15,10 @@
         means: [value_estimate]          # columns of metrics.csv, averaged over the last fifth
         curves: [value_earned]           # the same, over each fifth in turn
         notes: {Published: 90%}          # further columns, as text
+        keep: true                       # its curves become reference results, in marl/reference
         table: maps                      # docs name it as NAME.maps
     columns: [final, best, steps, cpu_seconds]    # or {maps: [...]} for each table
+    sweep: configs/reference.yaml                 # further cases, from a sweep's file
 
 `benchmarks/results/NAME.json` holds a row for each case and seed that has been run.
 """
@@ -30,6 +32,7 @@ from typing import Any
 from filelock import FileLock
 
 from marl.common.files import read_yaml, write_atomic
+from marl.sweeps.grid import read_sweep
 
 STUDIES = Path(__file__).with_name("studies")
 RESULTS = Path(__file__).with_name("results")
@@ -52,6 +55,7 @@ class Case:
     curves: list[str] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)
     table: str = ""
+    keep: bool = False
 
     @property
     def key(self) -> Row:
@@ -69,7 +73,8 @@ class Study:
         defaults = dict(read_yaml(STUDIES / f"{name}.yaml"))
         self.columns = defaults.pop("columns", ["final", "steps", "cpu_seconds"])
         self.cases = []
-        for given in defaults.pop("cases"):
+        swept = _swept(defaults.pop("sweep")) if "sweep" in defaults else []
+        for given in swept + defaults.pop("cases", []):
             settings = defaults.get("settings", {}) | given.get("settings", {})
             case = defaults | given | {"settings": settings}
             for env, alg in product(_listed(case["env"]), _listed(case.get("alg"))):
@@ -91,6 +96,17 @@ class Study:
             }
             lines = dict.fromkeys(json.dumps(rows[place]) for place in sorted(rows))
             write_atomic(self.file, ("[\n" + ",\n".join(lines) + "\n]\n").encode())
+
+
+def _swept(file: str) -> list[Row]:
+    cases: dict[str, Row] = {}
+    for settings in read_sweep(Path(__file__).parents[1] / file, {})[0]:
+        env, alg, seed = (settings.pop(key) for key in ("env", "alg", "seed"))
+        case = {"env": env, "alg": alg, "settings": settings}
+        options = [f"`{key}={json.dumps(v)}`" for key, v in settings.items() if key != "steps"]
+        named = {"method": ", ".join([f"`{alg}`", *options]), "table": env.partition(":")[0]}
+        cases.setdefault(repr(case), case | named | {"seeds": []})["seeds"].append(seed)
+    return list(cases.values())
 
 
 def _listed(value: Any) -> list[Any]:

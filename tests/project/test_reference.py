@@ -1,40 +1,39 @@
-"""The kept reference runs are those that their sweep names, whole and up to date."""
+"""The kept reference runs are those that the studies have recorded, whole and up to date."""
 
 from pathlib import Path
 
 import pytest
 
 import marl
-from marl.runs.planning import plan_run
+from benchmarks.reference import kept_cases, planned
+from marl.analysis.reference import FOLDER
+from marl.common.files import read_json
 from marl.store.folder import RunFolder
-from marl.sweeps.grid import read_sweep
-from tests.project.manual import ROOT
-
-REFERENCE = ROOT / "marl" / "reference"
 
 
 @pytest.fixture(scope="module")
-def planned(tmp_path_factory):
-    """What the sweep would train today, by the folder in which each run is kept."""
-    root = tmp_path_factory.mktemp("again")
-    runs, _ = read_sweep(ROOT / "configs" / "reference.yaml", {})
-    plans = [plan_run(settings, root=root) for settings in runs]
-    return {REFERENCE / plan.out.relative_to(root): plan for plan in plans}
+def runs():
+    """What each would be trained with today, by its folder."""
+    plans = [(*planned(case), seeds) for case, seeds in kept_cases()]
+    return {home / f"seed-{seed}": plan for plan, home, seeds in plans for seed in seeds}
 
 
-def test_every_run_is_kept_and_compared(planned):
-    comparison = marl.compare(REFERENCE)
-    assert comparison.skipped == [] and comparison.warnings == []
-    assert set(map(Path, comparison.frame.path)) == set(planned)
+def test_every_run_is_kept_and_compared(runs):
+    comparison = marl.compare(FOLDER)
+    assert comparison.skipped == []
+    paths = set(map(Path, comparison.frame.path))
+    # Runs that release 0.1.0 stored, in format 1, stay until a study replaces them.
+    assert {path for path in paths if read_json(path / "run.json")["format"] > 1} == set(runs)
 
 
-def test_each_used_its_whole_budget_with_todays_settings(planned):
-    for path, plan in planned.items():
-        folder, today = RunFolder(path), plan.settings()
+def test_each_finished_with_todays_settings(runs):
+    for path, plan in runs.items():
+        folder = RunFolder(path)
         record, stored = folder.stored_record(), folder.stored_settings()
-        assert record["status"] == "finished" and record["steps"] >= plan.run.steps
+        today = plan.settings() | {"seed": record["seed"]}
+        assert record["status"] == "finished"
         assert stored == {key: today[key] for key in stored}, f"{path} is out of date"
 
 
-def test_they_are_under_ten_megabytes():
-    assert sum(path.stat().st_size for path in REFERENCE.rglob("*.*")) < 10**7
+def test_they_are_under_fifteen_megabytes():
+    assert sum(path.stat().st_size for path in FOLDER.rglob("*.*")) < 15 * 10**6

@@ -8,6 +8,8 @@ from marl.common.spec import EnvSpec
 
 # A trained team would be forgotten during a fresh run's random play.
 FINE_TUNING = {"epsilon_start": 0.05}
+# Both help to find the small differences between actions' values beneath what they share.
+_FINE_DIFFERENCES: dict[str, Any] = {"optimiser": "soap", "optimiser_eps": 1e-6, "dueling": True}
 
 
 def pymarl(spec: EnvSpec) -> dict[str, Any]:
@@ -120,7 +122,18 @@ def _goal_task() -> dict[str, Any]:
 
 
 def fast(spec: EnvSpec) -> dict[str, Any]:
-    """For cheap environments, where time goes to learning: few updates, on fresh data."""
+    """For cheap environments, where time goes to learning.
+
+    Focused fire wins an even fight. A team that is outnumbered, or drawn anew for each battle and
+    so without roles, has more to learn, and gets the learner of `strong` on half its budget.
+    """
+    if spec.targets and (spec.targets.count > spec.n_agents or not spec.roles):
+        return _hard_battle(spec) | {"steps": 2_000_000}
+    return light(spec)
+
+
+def light(spec: EnvSpec) -> dict[str, Any]:
+    """Few updates of a small network, on fresh data."""
     if is_tiny_game(spec):
         return _tiny_game()
     if spec.goal_dim:
@@ -146,14 +159,14 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
 def _battle(outnumbered: bool) -> dict[str, Any]:
     """With units sorted, a network of half the width and a quarter of the cost is enough.
 
-    Focused fire wins an even fight. An outnumbered team may need manoeuvres too, and is slow to
-    find them once it has stopped exploring.
+    An outnumbered team may need manoeuvres, and is slow to find them once it has stopped exploring.
     """
     return {
         "steps": 2_000_000 if outnumbered else 500_000,
         "epsilon_anneal": 300_000 if outnumbered else 30_000,
         "n_envs": 32,
         "hidden": 32,
+        "dueling": True,
         "head_gain": 0.1,
         "policy_tau": 0.03,
         "gamma": 0.97,
@@ -221,7 +234,7 @@ def general(spec: EnvSpec) -> dict[str, Any]:
 
 def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
     """For slow environments such as StarCraft II, where an update costs less than an episode."""
-    return fast(spec) | {
+    return light(spec) | {
         "steps": 2_000_000,
         "n_envs": 4,
         "confirm_episodes": 32,
@@ -236,23 +249,28 @@ def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
 
 
 def strong(spec: EnvSpec) -> dict[str, Any]:
-    """For hard maps. SOAP and a dueling head find the small differences between actions' values."""
-    settings = {"optimiser": "soap", "optimiser_eps": 1e-6, "dueling": True}
-    if spec.targets is None:
-        return (fast(spec) if is_tiny_game(spec) else general(spec)) | settings
-    return settings | {
+    """For hard maps, and for the best result on any."""
+    if spec.targets:
+        return _hard_battle(spec) | {"confirm_episodes": 500}
+    return (light(spec) if is_tiny_game(spec) else general(spec)) | _FINE_DIFFERENCES
+
+
+def _hard_battle(spec: EnvSpec) -> dict[str, Any]:
+    return _FINE_DIFFERENCES | {
         **by_distance(spec),
-        "steps": 10_000_000,
+        "steps": 4_000_000,
         "n_envs": 64,
         "eval_every": 50_000,
         "eval_episodes": 64,
-        "confirm_episodes": 500,
         "layer_norm": True,
         "head_gain": 0.1,
         "skip_dead": True,
-        "gamma": 0.98,
+        "gamma": 0.985,
+        # A time-out is a loss. Bootstrapped, hiding until then keeps any value that it was given.
+        "bootstrap_timeouts": False,
         "reward_scale": 0.5,
         "lr": 8e-3,
+        "lr_final_share": 0.05,
         "batch_size": 32,
         "buffer_episodes": 1000,
         "warmup_episodes": 16,
@@ -261,12 +279,13 @@ def strong(spec: EnvSpec) -> dict[str, Any]:
         "target_period": 5,
         "policy_tau": 0.03,
         "epsilon_anneal": 100_000,
+        "epsilon_end": 0.02,
     }
 
 
 def gpu(spec: EnvSpec) -> dict[str, Any]:
     """For a card, where a rollout or an update takes about as long at any size: few of both."""
-    settings = fast(spec) | {"static": True}
+    settings = light(spec) | {"static": True}
     if spec.targets is None:
         return settings
     return settings | {

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from marl.algorithms.presets import Preset, adjusted
 from marl.algorithms.q_learning.core import QLearner
-from marl.algorithms.q_learning.presets import PRESETS, fast, gpu, pymarl, pymarl2
+from marl.algorithms.q_learning.presets import PRESETS, gpu, light, pymarl, pymarl2
 from marl.algorithms.q_learning.recipes import mixer_recipe
 from marl.algorithms.recipe import Recipe
 from marl.common.spec import EnvSpec
@@ -139,7 +139,7 @@ def _steadied(preset: Preset, spec: EnvSpec) -> dict[str, Any]:
 
 def _recipe(summary: str, mixer: type, learner: type[QLearner], paper_nopt: float) -> Recipe:
     presets: dict[str, Preset] = PRESETS | {
-        "fast": partial(_steadied, fast),
+        "fast": partial(_steadied, light),
         "gpu": partial(_steadied, gpu),
         "paper": adjusted(pymarl, mixer={"nopt_weight": paper_nopt}),
         "pymarl2": adjusted(pymarl2, steps=2_050_000, lr=5e-4, td_lambda=0.0, loss_scale=1.0),

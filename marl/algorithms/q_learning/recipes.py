@@ -1,7 +1,6 @@
 """IQL, VDN and QMIX, and the way that any mixer becomes an algorithm."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from pydantic import Field, create_model
 
@@ -12,9 +11,7 @@ from marl.algorithms.q_learning.core import QConfig, QLearner
 from marl.algorithms.q_learning.presets import (
     FINE_TUNING,
     PRESETS,
-    fast,
     general,
-    gpu,
     is_tiny_game,
     pymarl,
     pymarl2,
@@ -24,7 +21,6 @@ from marl.algorithms.q_learning.presets import (
 from marl.algorithms.recipe import Recipe
 from marl.common.plugins import config_argument
 from marl.common.settings import Config
-from marl.common.spec import EnvSpec
 from marl.networks.mixers.qmix import QMIX
 from marl.networks.mixers.vdn import VDN
 
@@ -51,9 +47,10 @@ def with_mixer(learner: type[QLearner], mixer: type | None) -> type[QLearner]:
     )
 
 
-def qmix_fast(spec: EnvSpec) -> dict[str, Any]:
-    """In battles the mixer is narrowed as the agents are, or it would cost more than they do."""
-    return fast(spec) | ({"mixer": {"embed": 16, "hypernet_hidden": 32}} if spec.targets else {})
+def narrowed(preset: Preset) -> Preset:
+    """In battles QMIX's mixer is narrowed, or it would cost more than the agents do."""
+    narrow = {"mixer": {"embed": 16, "hypernet_hidden": 32}}
+    return lambda spec: {**preset(spec), **(narrow if spec.targets else {})}
 
 
 def qmix_general(spec: EnvSpec) -> dict[str, Any]:
@@ -62,13 +59,7 @@ def qmix_general(spec: EnvSpec) -> dict[str, Any]:
 
 
 def qmix_strong(spec: EnvSpec) -> dict[str, Any]:
-    if spec.targets is None:
-        return strong(spec) if is_tiny_game(spec) else qmix_general(spec) | strong(spec)
-    return strong(spec) | {"mixer": {"embed": 16, "hypernet_hidden": 32}}
-
-
-def qmix_gpu(spec: EnvSpec) -> dict[str, Any]:
-    return qmix_fast(spec) | gpu(spec)
+    return strong(spec) if spec.targets or is_tiny_game(spec) else qmix_general(spec) | strong(spec)
 
 
 # Each IQL agent learns the team's return, which goes on after its own death.
@@ -91,5 +82,7 @@ vdn = mixer_recipe("The team's value is the sum of the agents'", VDN)
 qmix = mixer_recipe(
     "A monotonic mixer, conditioned on the state",
     QMIX,
-    PRESETS | {"fast": qmix_fast, "general": qmix_general, "strong": qmix_strong, "gpu": qmix_gpu},
+    PRESETS
+    | {name: narrowed(PRESETS[name]) for name in ("fast", "gpu")}
+    | {"general": qmix_general, "strong": narrowed(qmix_strong)},
 )

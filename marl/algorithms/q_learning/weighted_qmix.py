@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from marl.algorithms.presets import Preset, adjusted
 from marl.algorithms.q_learning.core import QConfig, QLearner
 from marl.algorithms.q_learning.presets import PRESETS, pymarl, pymarl2
-from marl.algorithms.q_learning.recipes import mixer_recipe, qmix_fast
+from marl.algorithms.q_learning.recipes import mixer_recipe, narrowed
 from marl.algorithms.recipe import Recipe
 from marl.common.spec import EnvSpec
 from marl.data.batch import Batch
@@ -125,7 +125,8 @@ def _paper(spec: EnvSpec) -> dict[str, Any]:
 
 
 def _recipe(summary: str, learner: type[WeightedQmix]) -> Recipe:
-    presets = PRESETS | {"fast": adjusted(qmix_fast, central_hidden=64), "paper": _paper}
+    presets = PRESETS | {"paper": _paper}
+    presets |= {k: adjusted(narrowed(PRESETS[k]), central_hidden=64) for k in ("fast", "strong")}
     fitted = {name: _for_task(preset) for name, preset in presets.items()}
     fitted["pymarl2"] = adjusted(pymarl2, alpha=0.1, loss_scale=1.0, central_weight=0.5)
     return mixer_recipe(summary, QMIX, fitted, learner, WeightedConfig)

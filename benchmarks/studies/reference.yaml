@@ -1,0 +1,3 @@
+sweep: configs/reference.yaml
+keep: true
+columns: [final, steps, cpu_seconds]
