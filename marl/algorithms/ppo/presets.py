@@ -37,17 +37,23 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
 
 
 def strong(spec: EnvSpec) -> dict[str, Any]:
-    """For hard maps."""
+    """For hard maps: SOAP, on a rate that decays, and advantages with less noise."""
     if spec.targets is None:
         return general(spec) | {"optimiser": "soap"}
     return fast(spec) | {
-        "optimiser": "soap",
-        "steps": 10_000_000,
+        "steps": 4_000_000,
         "n_envs": 64,
         "eval_every": 50_000,
         "eval_episodes": 64,
         "confirm_episodes": 500,
-        "lr": 5e-3,
+        "layer_norm": True,
+        "gamma": 0.985,
+        "bootstrap_timeouts": False,
+        "optimiser": "soap",
+        "lr": 8e-3,
+        "lr_final_share": 0.05,
+        "gae_lambda": 0.85,
+        "entropy_weight": 0.015,
     }
 
 
