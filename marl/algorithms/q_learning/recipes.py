@@ -1,6 +1,7 @@
 """IQL, VDN and QMIX, and the way that any mixer becomes an algorithm."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import Field, create_model
 
@@ -21,6 +22,7 @@ from marl.algorithms.q_learning.presets import (
 from marl.algorithms.recipe import Recipe
 from marl.common.plugins import config_argument
 from marl.common.settings import Config
+from marl.common.spec import EnvSpec
 from marl.networks.mixers.qmix import QMIX
 from marl.networks.mixers.vdn import VDN
 
