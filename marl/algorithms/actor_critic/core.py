@@ -250,5 +250,5 @@ class ActorCritic(ValueLearner):
     def draw(self) -> Batch:
         config = self.config
         if config.recurrent:
-            return self.replay.sample_episodes(self.rng, config.batch_episodes, self.static)
+            return self.draw_episodes(config.batch_episodes)
         return self.replay.sample_windows(self.rng, config.batch_size, config.n_step, self.static)
