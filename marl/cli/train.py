@@ -32,7 +32,7 @@ def command(
         list[Path] | None,
         Option(metavar="FILE...", help="Learn from these recorded episodes. Steps are updates."),
     ] = None,
-    more_files: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
+    more_files: Annotated[list[Path] | None, Argument(hidden=True, metavar="DATASET")] = None,
 ) -> None:
     """Train a team. Repeating a command continues its run."""
     settings = parse_settings(assignments)
