@@ -2,9 +2,13 @@
 env: battle:3m
 columns: [final, best]
 cases:
-  - alg: [bc, cql, icq, qmix]
+  - alg: [bc, cql, icq]
     task: 1,000 episodes, observations rebuilt
     settings: {dataset: results/data/3m_real.h5}
+  - alg: qmix
+    task: 1,000 episodes, observations rebuilt
+    method: "`qmix`, `dueling=false`"
+    settings: {dataset: results/data/3m_real.h5, dueling: false}
   - alg: cql
     task: 1,000 episodes, observations rebuilt
     method: "`cql`, `mixer=qmix`"

@@ -8,7 +8,7 @@ import marl
 from marl import rl
 from marl.algorithms.baselines.bc import USUAL_PRESETS
 
-TUNING = {"td_lambda": 0.0, "target_period": 10, "lr_final_share": 0.1}
+TUNING = {"td_lambda": 0.0, "target_period": 10, "lr_final_share": 0.1, "dueling": False}
 """Longer traces would learn the value of the recorded team, and not that of a better one."""
 
 
