@@ -49,6 +49,7 @@ cases:
   - {<<: *rendezvous, method: with `gan`, settings: {<<: *meeting, model: gan}}
   - {<<: *rendezvous, method: as many updates, settings: {<<: *meeting, updates_per_step: 0.25}}
   - table: error
+    seeds: [1]
     env: battle:3m
     alg: qmix
     method: QMIX with `ensemble`, 5,000 steps

@@ -166,6 +166,7 @@ def replays(alg):
         *((alg, None, {}) for alg in filter(replays, ALGORITHMS)),
         ("maddpg", TWO_CHOICES, {"recurrent": False}),
         ("pddpg", None, {"recurrent": False}),
+        ("qmix", None, {"agent": {"name": "tarmac"}}),
     ],
 )
 def test_every_learner_with_replay_takes_imagined_batches(alg, actions, settings):
