@@ -1,5 +1,7 @@
-# The preset was tuned with seed 0 on 5m_vs_6m, 6h_vs_8z, corridor, 3s5z_vs_3s6z, 3s_vs_5z and
-# protoss_5_vs_5. A run stops once 500 fresh episodes confirm its aim, and is judged on 500 more.
+# The preset was tuned with seeds 0 and 1 on 5m_vs_6m, 6h_vs_8z, corridor, 3s5z_vs_3s6z, 3s_vs_5z and
+# protoss_5_vs_5. A run stops once 500 fresh episodes confirm its mark, and is judged on 500
+# more. The first of many tests to pass is a lucky one, so marks lie above the aims.
+seeds: [10, 11, 12]
 keep: true
 cpu_seconds: 1800
 settings: {preset: strong}
@@ -8,15 +10,15 @@ cases:
   - table: hard
     env: [battle:5m_vs_6m, battle:MMM2, battle:6h_vs_8z, battle:corridor, battle:3s5z_vs_3s6z]
     alg: [qmix, mappo]
-    settings: {stop_at_win_rate: 0.98}
-  - {table: random, env: "battle:protoss_5_vs_5", alg: [qmix, mappo], settings: {stop_at_win_rate: 0.85}}
-  - {table: random, env: "battle:terran_5_vs_5", alg: [qmix, mappo], settings: {stop_at_win_rate: 0.8}}
-  - {table: random, env: "battle:zerg_5_vs_5", alg: [qmix, mappo], settings: {stop_at_win_rate: 0.6}}
+    settings: {stop_at_win_rate: 0.99}
+  - {table: random, env: "battle:protoss_5_vs_5", alg: [qmix, mappo], settings: {stop_at_win_rate: 0.88}}
+  - {table: random, env: "battle:terran_5_vs_5", alg: [qmix, mappo], settings: {stop_at_win_rate: 0.83}}
+  - {table: random, env: "battle:zerg_5_vs_5", alg: [qmix, mappo], settings: {stop_at_win_rate: 0.64}}
   - table: others
     env: [battle:3m, battle:8m, battle:2s3z, battle:3s5z, battle:1c3s5z, battle:MMM, battle:2m_vs_1z,
       battle:2s_vs_1sc, battle:3s_vs_3z, battle:3s_vs_4z, battle:3s_vs_5z, battle:so_many_baneling,
       battle:8m_vs_9m, battle:10m_vs_11m, battle:25m, battle:bane_vs_bane, battle:2c_vs_64zg,
       battle:27m_vs_30m]
     alg: qmix
-    seeds: [1]
+    seeds: [10]
     settings: {stop_at_win_rate: 0.99}

@@ -175,6 +175,7 @@ _TO_FORMAT_2: list[Change] = [
     Added("settings", "image_encoder", "small", beside="hidden"),
     Added("settings", "bfloat16", False, beside="hidden"),
     Added("settings", "clip_rewards", False, beside="normalise_rewards"),
+    Added("settings", "weight_decay", 0.0, beside="double_q"),
     Added("settings", "dueling", False, beside="hidden"),
     Added("settings", "optimiser", "adam", beside="gae_lambda"),
     Added("settings", "central_weight", 1.0, beside="central_hidden"),

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, Literal, TypeVar
 
 import torch
@@ -29,6 +30,7 @@ class Optimiser:
         kind: Kind = "adam",
         eps: float = 1e-8,
         clip: float | None = None,
+        weight_decay: float = 0.0,
     ) -> None:
         if not isinstance(trained, nn.Module | Mapping):
             raise TypeError("Optimiser takes a module, or a dict of parameters by name.")
@@ -36,6 +38,8 @@ class Optimiser:
         self.named = {name: parameter for name, parameter in named if parameter.requires_grad}
         self.parameters = list(self.named.values())
         self.kind, self.eps, self.clip = kind, eps, clip
+        self.weight_decay = weight_decay
+        """Decoupled, as in AdamW (Loshchilov and Hutter, 2019), and of matrices alone."""
         sizes = [parameter.numel() for parameter in self.parameters]
         self.mean = self.parameters[0].new_zeros(sum(sizes))
         self.square, self._change = torch.zeros_like(self.mean), torch.zeros_like(self.mean)
@@ -61,6 +65,10 @@ class Optimiser:
         norm = torch.linalg.vector_norm(gradient)
         if self.clip is not None:
             gradient *= (self.clip / (norm + 1e-6)).clamp(max=1.0)
+        if self.weight_decay:
+            for parameter in compress(self.parameters, present):
+                if parameter.ndim > 1:
+                    parameter.mul_(1 - lr * self.weight_decay)
         on_host = gradient.is_cpu and not isinstance(lr, Tensor)
         if self.kind == "soap":
             graphs.between_replays(lambda: self._refresh_bases(present))

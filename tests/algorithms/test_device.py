@@ -26,7 +26,7 @@ CASES = [
     *((alg, None, {}) for alg in ALGORITHMS),
     ("qmix", None, {"recurrent": False, "window": 3, "sharing": "role", "standardise": True}),
     ("vdn", None, {"sharing": "none", "policy_tau": 0.5, "optimiser": "rmsprop"}),
-    ("vdn", None, {"optimiser": "soap", "dueling": True}),
+    ("vdn", None, {"optimiser": "soap", "dueling": True, "weight_decay": 0.1}),
     ("qatten", None, {"priority": 0.6, "agent": {"name": "tarmac", "hidden": 8}}),
     ("mappo", CONTINUOUS, {"standardise": True, "critic_input": "state_and_obs"}),
     ("ippo", TWO_CHOICES, {"critic_recurrent": True}),

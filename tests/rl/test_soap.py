@@ -65,3 +65,17 @@ def test_gradients_of_zero_move_nothing_and_nan_is_left_for_the_runner_to_report
     for _ in range(4):
         optimiser.apply([torch.full((2, 3), value)], 0.1)
     torch.testing.assert_close(layer.weight.detach(), expected, equal_nan=True)
+
+
+def test_weight_decay_is_that_of_adamw_on_matrices():
+    ours = nn.Linear(3, 2)
+    theirs, x = copy.deepcopy(ours), torch.randn(5, 3)
+    groups = [{"params": theirs.weight}, {"params": theirs.bias, "weight_decay": 0}]
+    oracle = torch.optim.AdamW(groups, lr=0.1, weight_decay=0.5)
+    optimiser = Optimiser(ours, weight_decay=0.5)
+    for _ in range(3):
+        optimiser.step(ours(x).square().mean(), 0.1)
+        oracle.zero_grad()
+        theirs(x).square().mean().backward()
+        oracle.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

@@ -34,6 +34,7 @@ class QConfig(OffPolicyConfig):
 
     optimiser: Kind = Field("adam", description="The optimiser.")
     optimiser_eps: float = Field(1e-8, gt=0, description="Added to the optimiser's denominator.")
+    weight_decay: float = Field(0.0, ge=0, le=10, description="Shrinks matrices, as AdamW does.")
     loss_scale: float = Field(1.0, gt=0, description="Multiplies the loss, before clipping.")
     double_q: bool = Field(True, description="Choose next actions with the online network.")
     td_lambda: float = Field(0.0, ge=0, le=1, description="0 gives one-step targets.")
@@ -86,7 +87,11 @@ class QLearner(ValueLearner):
         if config.policy_tau < 1:
             self.policy = make_target(self.latest)
         self.optimiser = Optimiser(
-            self.online, config.optimiser, config.optimiser_eps, config.grad_clip
+            self.online,
+            config.optimiser,
+            config.optimiser_eps,
+            config.grad_clip,
+            config.weight_decay,
         )
 
     def build_networks(self) -> dict[str, nn.Module]:

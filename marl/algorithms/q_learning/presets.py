@@ -271,6 +271,7 @@ def _hard_battle(spec: EnvSpec) -> dict[str, Any]:
         "reward_scale": 0.5,
         "lr": 8e-3,
         "lr_final_share": 0.05,
+        "weight_decay": 0.1,  # without it, weights drift until the GRU saturates
         "batch_size": 32,
         "buffer_episodes": 1000,
         "warmup_episodes": 16,
