@@ -176,6 +176,7 @@ _TO_FORMAT_2: list[Change] = [
     Added("settings", "bfloat16", False, beside="hidden"),
     Added("settings", "clip_rewards", False, beside="normalise_rewards"),
     Added("settings", "weight_decay", 0.0, beside="double_q"),
+    Added("settings", "weight_decay", 0.0, beside="gae_lambda"),
     Added("settings", "dueling", False, beside="hidden"),
     Added("settings", "optimiser", "adam", beside="gae_lambda"),
     Added("settings", "central_weight", 1.0, beside="central_hidden"),

@@ -50,7 +50,13 @@ class HAPPO(harl.InTurns):
     def __init__(self, config: harl.InTurnsConfig, task: marl.Task, device: torch.device) -> None:
         super().__init__(config, task, device)
         self.actor_optimisers = [
-            rl.Optimiser(self.actor_parameters(agent), config.optimiser, 1e-5, config.grad_clip)
+            rl.Optimiser(
+                self.actor_parameters(agent),
+                config.optimiser,
+                1e-5,
+                config.grad_clip,
+                config.weight_decay,
+            )
             for agent in range(self.spec.n_agents)
         ]
 

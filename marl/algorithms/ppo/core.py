@@ -53,6 +53,7 @@ class PPOConfig(AlgorithmConfig):
         1.0, ge=STD_RANGE[0], le=STD_RANGE[1], description="First noise on continuous actions."
     )
     optimiser: Kind = Field("adam", description="The optimiser.")
+    weight_decay: float = Field(0.0, ge=0, le=10, description="Shrinks matrices, as AdamW does.")
     critic_lr: float | None = Field(None, gt=0, description="The critic's rate; null for lr.")
     critic_hidden: int = Field(64, gt=0, le=4096, description="Width of the critic.")
     critic_layers: int = Field(2, gt=0, le=16, description="Feed-forward layers of the critic.")
@@ -115,7 +116,13 @@ class PPO(Algorithm):
         self.critic: nn.Module = self.online["critic"]
         self.scale = ReturnScale().to(device)
         self.actor_optimiser, self.critic_optimiser = (
-            Optimiser(self.trained(*names), config.optimiser, ADAM_EPS, config.grad_clip)
+            Optimiser(
+                self.trained(*names),
+                config.optimiser,
+                ADAM_EPS,
+                config.grad_clip,
+                config.weight_decay,
+            )
             for names in (("agents", "distribution"), ("critic",))
         )
         self.other_optimiser = self.optimiser_of_others("agents", "distribution", "critic")

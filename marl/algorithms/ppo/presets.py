@@ -52,6 +52,7 @@ def strong(spec: EnvSpec) -> dict[str, Any]:
         "optimiser": "soap",
         "lr": 8e-3,
         "lr_final_share": 0.05,
+        "weight_decay": 0.1,
         "gae_lambda": 0.85,
         "entropy_weight": 0.015,
     }
