@@ -1,5 +1,6 @@
 """Algorithms by name. An entry is "MODULE:CLASS", or a module with a `Recipe` of that name."""
 
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -75,4 +76,12 @@ def find_recipe(name: str, mixer: str | None = None) -> "Recipe":
         found = getattr(import_module(module), member or name)
         if not isinstance(found, type):
             return found
+        if mixer is None:
+            return _baseline(found)
     return import_module("marl.algorithms.plugin").recipe(found, mixer)
+
+
+@cache
+def _baseline(found: type) -> "Recipe":
+    """Building its classes of settings is slow, and unlike a user's code it never changes."""
+    return import_module("marl.algorithms.plugin").recipe(found)

@@ -8,6 +8,8 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -141,12 +143,18 @@ def _check_extent(text: str, source: str) -> None:
             raise UserError(f"{source} expands to more than {MAX_YAML_VALUES:,} values.")
 
 
+@lru_cache(maxsize=32)
+def _parsed(text: str, source: str) -> Any:
+    """Parsing is slow, and a run that continues reads its config.yaml many times."""
+    _check_extent(text, source)
+    with warnings.catch_warnings(action="ignore"):  # about valid YAML, such as a reused anchor
+        return _yaml().load(text)
+
+
 def parse_yaml(text: str, source: str) -> Any:
     """Return the value of YAML text; `source` names it in errors."""
     try:
-        _check_extent(text, source)
-        with warnings.catch_warnings(action="ignore"):  # about valid YAML, such as a reused anchor
-            return _yaml().load(text)
+        return deepcopy(_parsed(text, source))
     except UserError:
         raise
     except MarkedYAMLError as error:

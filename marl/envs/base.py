@@ -51,6 +51,8 @@ class BatchedEnv(ABC):
     spec: EnvSpec
     options: Mapping[str, Any] = MappingProxyType({})
     """Every `env.` option, defaults included, as plain data that rebuilds this environment."""
+    without_default: frozenset[str] = frozenset()
+    """Options that are known to have no value unless they are given."""
     versions: Mapping[str, str] = MappingProxyType({})
     """Versions of whatever defines the task's behaviour, recorded with each run."""
     revisions: Mapping[str, str] = MappingProxyType({})

@@ -86,13 +86,12 @@ def changed_options(request: Request, probe: BatchedEnv) -> dict[str, Any]:
 def unusual_options(env: EnvName, keys: Iterable[str], made: BatchedEnv) -> dict[str, Any]:
     """Those of the dotted `keys` that matter, and in which `made` departs from a default `env`."""
     given = set(keys) - ADJUSTABLE
-    if not given:
-        return {}
-    try:
-        with make_env(env) as default:
+    usual: dict[str, Any] = {}
+    # Building a default environment may take seconds of trial episodes.
+    if {key.split(".")[1] for key in given} - made.without_default:
+        # It fails if the task cannot do without some option.
+        with suppress(UserError, RuntimeError), make_env(env) as default:
             usual = flattened(plain(default.options), "env.")
-    except (UserError, RuntimeError):  # the task cannot do without some option
-        usual = {}
     actual = flattened(plain(masked(made.options)), "env.")
     return {key: value for key, value in actual.items() if key in given and value != usual.get(key)}
 

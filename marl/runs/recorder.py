@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -23,6 +24,8 @@ from marl.store.folder import RunFolder
 from marl.store.policies import Origin, save_policy
 from marl.training.history import rolling_mean
 from marl.training.runner import Runner
+
+_version = cache(version)  # which parses a long file each time
 
 
 class Chore:
@@ -171,7 +174,7 @@ class Recorder:
 
     def versions(self) -> dict[str, str]:
         own = {"marl": marl.__version__, "python": python_version()}
-        libraries = {name: version(name) for name in ("torch", "numpy", "numba")}
+        libraries = {name: _version(name) for name in ("torch", "numpy", "numba")}
         users = (self.runner.collector.env, self.runner.evaluator.env, self.runner.algorithm)
         return (
             own

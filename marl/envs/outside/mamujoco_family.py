@@ -53,6 +53,7 @@ def make(task: str, options: Mapping[str, Any]) -> BatchedEnv:
         )
     _library()
     env = OutsideEnv(f"mamujoco:{task}", partial(_build, *task.split("-")), options)
+    env.without_default = frozenset()  # `options` has been given defaults
     env.versions = {**env.versions, **package_versions("mujoco", "gymnasium")}
     episodes = min(50, max(4, EVALUATED_STEPS // env.spec.horizon))
     env.evaluation = {

@@ -51,6 +51,7 @@ class OutsideEnv(BatchedEnv):
         self.revisions = {subject: REVISIONS[subject] for subject in sorted(plan.revised)}
         as_typed = {"action_format": options.action_format}
         self.options = recorded(self._local.options.model_copy(update=as_typed), keywords)
+        self.without_default = frozenset([*keywords, "time_limit"])
         self.n_workers = _auto_workers(plan) if options.workers == "auto" else options.workers
         """Zero when the copies run in this process."""
         if plan.shares_state:
