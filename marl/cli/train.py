@@ -39,6 +39,9 @@ def command(
     if more_files and not dataset:  # an option takes one value, so the others arrive here
         raise UserError(f"Got an unexpected extra argument ({more_files[0]}). Only options count.")
 
+    from marl.training.process import load_libraries
+
+    load_libraries()
     from marl.runs.train import train
 
     train(

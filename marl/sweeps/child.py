@@ -21,6 +21,7 @@ from typing import Any
 from marl.common.errors import RunError, UserError
 from marl.sweeps.cards import CONTEXT_BYTES, visible_cards
 from marl.sweeps.job import CUDA_BYTES, LOG, PROCESS_BYTES, WORKER_BYTES, Checked, Failure
+from marl.training.process import load_libraries
 from marl.training.signals import WARNINGS
 from marl.training.watchdog import SAVE_SECONDS
 
@@ -30,6 +31,7 @@ _busy = threading.Lock()
 
 
 def check(settings: dict[str, Any], root: Path) -> Checked:
+    load_libraries()
     from marl.runs.planning import plan_run
     from marl.store.folder import RunFolder
 
@@ -62,6 +64,7 @@ def check(settings: dict[str, Any], root: Path) -> Checked:
 
 
 def train(settings: dict[str, Any], root: Path) -> None:
+    load_libraries()
     from marl.runs.planning import plan_run
     from marl.runs.train import execute
     from marl.store.folder import RunFolder

@@ -1,6 +1,7 @@
 """Process-wide matters: device, threads and memory."""
 
 import ctypes
+import gc
 import platform
 import sys
 from collections.abc import Iterator
@@ -16,6 +17,21 @@ from marl.common.errors import UserError
 
 if TYPE_CHECKING:
     import torch  # imported late below, so that a sweep's own process does without it
+
+
+def load_libraries() -> None:
+    """In a process of our own, import torch and numba out of the cycle collector's sight.
+
+    It would otherwise search their objects again and again, while they load and at exit.
+    """
+    if "torch" not in sys.modules:
+        gc.disable()
+        try:
+            for name in ("torch", "numba", "scipy.linalg.cython_blas"):
+                import_module(name)
+            gc.freeze()
+        finally:
+            gc.enable()
 
 
 def choose_device(name: str) -> "torch.device":
