@@ -3,8 +3,9 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile -c constraints.txt
 # Only the modules that are imported get compiled, and the tests' many processes share that work.
 unexport PYTHONDONTWRITEBYTECODE
+BOTH := $(MAKE) --no-print-directory --jobs 2
 
-.PHONY: demo test pytest test-oldest lint bench bench-gpu
+.PHONY: demo test pytest test-oldest lint bench bench-gpu torch libraries extras kernels
 
 demo: .venv/core.stamp
 	$(BIN)/marl train --env battle:3m --alg qmix --stop-at-win-rate 0.95 --out results/demo
@@ -12,10 +13,10 @@ demo: .venv/core.stamp
 	@echo "The curves are in results/demo: curves.png and the .npy files."
 
 test: .venv/dev.stamp
-	$(MAKE) --no-print-directory --jobs 2 lint pytest
+	+$(BOTH) lint pytest
 
 pytest: .venv/dev.stamp
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 # Each lower bound in setup.cfg, exactly. It downloads a second torch, so CI leaves it out.
 OLDEST = $(shell sed -n '/^install_requires/,/^$$/s/>=/==/p' setup.cfg)
@@ -45,6 +46,22 @@ $(BIN)/pip:
 	$(PIP) -e .
 	touch $@
 
+# pip uses one core, so each half of the installation has other work beside it.
 .venv/dev.stamp: setup.cfg constraints.txt | $(BIN)/pip
-	$(PIP) -e ".[dev,cuda,envs,mamujoco,atari,offline,ray,tensorboard,wandb,onnx]"
+	+$(BOTH) torch libraries
+	+$(BOTH) extras kernels
 	touch $@ .venv/core.stamp
+
+torch:
+	$(PIP) --no-deps torch
+
+libraries:
+	sed -n '/^install_requires/,/^$$/{/torch/d;/>=/p;}' setup.cfg > .venv/libraries.txt
+	$(PIP) --no-warn-conflicts -r .venv/libraries.txt
+
+extras:
+	$(PIP) -e ".[dev,cuda,envs,mamujoco,atari,offline,ray,tensorboard,wandb,onnx]"
+
+# Only a head start, so it may fail: the tests compile whatever they do not find.
+kernels:
+	-$(BIN)/python -m tests.compile_kernels
