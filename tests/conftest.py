@@ -1,5 +1,7 @@
+import gc
 import os
 import tempfile
+from contextlib import nullcontext
 
 import pytest
 
@@ -15,6 +17,17 @@ os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 _state = tempfile.TemporaryDirectory()
 os.environ["XDG_STATE_HOME"] = _state.name
 
+# The default has the libraries' objects searched for cycles too often.
+gc.set_threshold(20_000)
+
+# Files run in order, and these last: one worker takes Ray, and the other about as much beside it.
+LAST = ("sweeps/test_ray.py", "sweeps/test_local.py", "project/test_install.py")
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"tests/{name}": place for place, name in enumerate(LAST)}
+    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], -1))
+
 
 @pytest.fixture(autouse=True)
 def skip_drawing(request, monkeypatch):
@@ -26,3 +39,24 @@ def skip_drawing(request, monkeypatch):
 @pytest.fixture
 def drawing():
     """Ask for real pictures."""
+
+
+@pytest.fixture(autouse=True)
+def skip_safeguards(request, monkeypatch):
+    """Flushing to disk and starting a watchdog, unless asked for, would cost each tiny run much."""
+    if "safeguards" not in request.fixturenames:
+        monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+        monkeypatch.setattr("marl.training.signals._watchdog", lambda *arguments: nullcontext())
+
+
+@pytest.fixture
+def safeguards():
+    """Ask for a real `fsync`, and a watchdog beside each run."""
+
+
+@pytest.fixture
+def workers_in_process(monkeypatch):
+    """For sweeps whose processes are not the point, since each takes seconds to start."""
+    from tests.sweeps.helpers import InProcessWorker  # after the thread counts are set
+
+    monkeypatch.setattr("marl.sweeps.local.Worker", InProcessWorker)

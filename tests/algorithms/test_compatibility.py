@@ -1,5 +1,7 @@
 """Every algorithm on every kind of environment and action space trains, or refuses clearly."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from gymnasium import Env, spaces
@@ -7,6 +9,7 @@ from gymnasium import Env, spaces
 import marl
 from marl.algorithms import find_recipe, recommended
 from marl.common.spec import ActionSpec, EnvSpec
+from marl.envs.outside.probe import Prober
 from marl.runs.planning import algorithms_for
 from tests.runs.helpers import ONLINE, small_run
 
@@ -55,6 +58,22 @@ FEW = {
     "hatrpo": ("unequal", "half field"),
     "mat": ("unequal boxes", "half field", "images"),
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def each_task_is_probed_once():
+    """Trial episodes take longer than these runs do, and are the same for every algorithm."""
+    probe, plans = Prober.probe, {}
+
+    def remembered(prober):
+        recipe = prober.recipe
+        key = repr((recipe.name, recipe.keywords, recipe.options.model_dump(exclude_unset=True)))
+        if key not in plans:
+            plans[key] = probe(prober)
+        return plans[key]
+
+    with patch.object(Prober, "probe", remembered):
+        yield
 
 
 @pytest.mark.parametrize(

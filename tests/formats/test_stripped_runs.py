@@ -68,6 +68,7 @@ NO_CHECKPOINT = f"{RUN} holds results but no checkpoint"
         (f"sweep {RUN}", "is a folder. Name a YAML file"),
     ],
 )
+@pytest.mark.usefixtures("workers_in_process")
 def test_what_needs_more_than_curves_is_refused_and_changes_nothing(capsys, line, message):
     before = sorted(Path().rglob("*")), contents(Path())
     code, _, error = command(line, capsys)

@@ -101,9 +101,8 @@ def test_methods_are_swept_and_get_their_own_labels():
     class Notebook(marl.QLearner):
         pass
 
-    found = marl.sweep(
-        env="game:two_step", alg=[RND, Notebook], seeds=1, steps=8, settings=settings, quiet=True
-    )
+    grid = {"env": "game:two_step", "alg": [RND, Notebook], "seeds": 1, "steps": 8}
+    found = marl.sweep(**grid, settings=settings, workers=1, quiet=True)
 
     labels = {(row["label"].split()[0], row["agent"]) for row in found.table.to_dict("records")}
     assert len(labels) == 4 and {label for label, _ in labels} == {"Curious", "Notebook"}

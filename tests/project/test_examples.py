@@ -2,11 +2,13 @@
 
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from marl.analysis import figure
+from marl.envs.outside import pool
 from marl.runs import train
 from marl.runs.planning import plan_run
 from marl.runs.recorder import Recorder
@@ -18,12 +20,15 @@ from tests.project.manual import PAGES, ROOT, Example, examples
 from tests.project.reader import follow
 
 TINY = {"steps": 50, "confirm_episodes": 2}  # neither changes a default folder's name
+MOST = {"n_envs": 8, "eval_episodes": 4}  # which would, so they are lowered after planning
 
 
 def plan_tiny_run(settings, *rest):
     """Cut the budget, and any time limit that an example sets, since rollouts play to the end."""
-    limit = {"env.time_limit": 3} if "env.time_limit" in settings else {}
-    return plan_run(settings | TINY | limit, *rest)
+    limit = {"env.time_limit": 3, "steps": 12} if "env.time_limit" in settings else {}
+    plan = plan_run(settings | TINY | limit, *rest)
+    fewer = {k: min(most, getattr(plan.run, k)) for k, most in MOST.items() if k not in settings}
+    return replace(plan, run=plan.run.model_copy(update=fewer))
 
 
 class SweepInProcess:
@@ -50,6 +55,7 @@ def tiny_budgets(monkeypatch, tmp_path):
     # Drawing would take most of the time, and has its own tests.
     monkeypatch.setattr(Recorder, "_draw_new_curves", lambda recorder: None)
     monkeypatch.setattr(figure, "render", lambda drawing, kind: b"")
+    monkeypatch.setattr(pool, "SLOW_STEP_SECONDS", 1e9)  # workers would never repay their start
     monkeypatch.setattr(film, "MAX_FRAMES", 8)
     yield
     for saved in tmp_path.glob("*.py"):  # another test may have a module of that name

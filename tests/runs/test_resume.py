@@ -3,8 +3,8 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
+from multiprocessing import get_context
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ import torch
 import marl
 from marl.algorithms import find_recipe
 from marl.algorithms.q_learning.core import QLearner
+from marl.cli.main import main
 from marl.runs.recorder import Recorder
 from marl.store import storage
 from marl.training.collect import Collector
@@ -69,26 +70,25 @@ def test_an_interrupted_run_continues_bit_for_bit(tmp_path, monkeypatch, alg, en
     assert "model" not in settings or float(whole["metrics"][-2]["model_share"]) > 0
 
 
-# A real process that signals itself just before its Nth replacement of a file: the new content
-# is on disk under a temporary name, and the checkpoint is half made.
-VICTIM = """
-import json, os, sys, marl
-number, prefix, count = int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
-replace, seen = os.replace, []
-def replace_or_signal(source, target):
-    if os.path.basename(target).startswith(prefix):
-        seen.append(target)
-        if len(seen) == count:
-            os.kill(os.getpid(), number)
-    replace(source, target)
-os.replace = replace_or_signal
-from marl.cli.main import main
-sys.argv[1:] = sys.argv[4:]
-main()
-"""
+def victim(command, number, prefix, count):
+    """Run a command, in a process that signals itself just before its Nth replacement of a file.
+
+    The new content is then on disk under a temporary name, and the checkpoint is half made.
+    """
+    replace, seen = os.replace, []
+
+    def replace_or_signal(source, target):
+        if os.path.basename(target).startswith(prefix):
+            seen.append(target)
+            if len(seen) == count:
+                os.kill(os.getpid(), number)
+        replace(source, target)
+
+    os.replace, sys.argv = replace_or_signal, ["marl", *command]
+    main()
 
 
-def test_real_signals_during_saves_lose_nothing(tmp_path):
+def test_real_signals_during_saves_lose_nothing(tmp_path, capfd, safeguards):
     small_run(tmp_path / "whole", steps=1500)
     out = tmp_path / "signalled"
     settings = small_settings("qmix", checkpoint_seconds=0)
@@ -100,10 +100,12 @@ def test_real_signals_during_saves_lose_nothing(tmp_path):
         (signal.SIGINT, "state", 3, 130),
         (signal.SIGKILL, "evaluate_itr", 4, -9),
     ]:
-        arguments = [sys.executable, "-c", VICTIM, str(int(number)), file, str(count), *command]
-        done = subprocess.run(arguments, capture_output=True, text=True)
-        assert done.returncode == code, done.stderr
-        assert "Traceback" not in done.stderr
+        process = get_context("fork").Process(target=victim, args=(command, number, file, count))
+        process.start()
+        process.join()
+        said = capfd.readouterr().err
+        assert process.exitcode == code, said
+        assert "qmix on battle:3m" in said and "Traceback" not in said
         assert status(out) == ("running" if code < 0 else "interrupted")
 
     small_run(out, steps=1500)
@@ -230,6 +232,7 @@ def test_a_signal_while_a_finished_run_is_confirmed_is_an_ordinary_one(tmp_path,
         small_run(tmp_path, steps=1, stop_at_return=-1)
 
 
+@pytest.mark.usefixtures("safeguards")
 def test_a_runs_outputs_reach_the_disk_before_it_is_marked_finished(tmp_path, monkeypatch):
     synced, fsync = set(), os.fsync
     monkeypatch.setattr(

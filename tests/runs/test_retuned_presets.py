@@ -97,6 +97,7 @@ def test_a_renamed_folder_is_not_taken_for_the_commands_run():
     assert plan_run(GAME).out == folder
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_the_same_sweep_finds_its_runs_finished_and_extends_them(tmp_path):
     runs = [GAME | {"lr": lr, "seed": seed} for seed in (0, 1) for lr in (0.01, 0.003)]
     with presets_with(**EARLIER):

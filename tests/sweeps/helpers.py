@@ -1,7 +1,13 @@
 import json
+import os
 import time
+from concurrent.futures import Future
+from contextlib import redirect_stderr
+from unittest.mock import patch
 
 import numpy as np
+
+from marl.sweeps import child
 
 # A mixer that adds, and calls `disturb(calls, trouble)` from the file beside it while it trains.
 MIXER = """
@@ -24,6 +30,21 @@ class Sum(nn.Module):
             disturb(self.calls, self.trouble)
         return q.sum(dim=-1)
 """
+
+
+class InProcessWorker:
+    """Answers a sweep's requests as its child process would, with a run's log where it belongs."""
+
+    def ask(self, packed):
+        answer = Future()
+        with open(2, "w", 1, closefd=False) as log, redirect_stderr(log), patch.dict(os.environ):
+            answer.set_result(child.answer(packed))
+        return answer
+
+    def stop(self):
+        """There is no process to end."""
+
+    join = kill = stop
 
 
 def write_mixer(folder, disturbance):

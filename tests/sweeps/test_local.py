@@ -51,6 +51,7 @@ def test_from_a_script_without_a_main_guard(tmp_path, pytestconfig):
     assert (tmp_path / "results/comparison.png").exists()
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_one_bad_run_keeps_all_from_starting(tmp_path):
     with pytest.raises(marl.UserError, match=r"(?s)Invalid lr.*No run was started"):
         marl.sweep(
@@ -88,6 +89,7 @@ def gone(process):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+@pytest.mark.usefixtures("workers_in_process")
 def test_signals_save_the_runs_leave_no_orphans_and_the_sweep_continues(tmp_path):
     settings = {"schedule_steps": 1000, "eval_every": 400, "checkpoint_seconds": 0.2}
     command = [sys.executable, "-m", "marl", "sweep", "--env", "game:rendezvous", "--alg", "vdn"]
@@ -122,6 +124,7 @@ def test_signals_save_the_runs_leave_no_orphans_and_the_sweep_continues(tmp_path
     assert_same_run(sweep.jobs[0].plan.out, unbroken.path)
 
     log = (sweep.jobs[0].plan.out / "train.log").read_text()
+    assert log.count("Continuing from") == 3
     sweep.run(quiet=True)
     assert [job.state for job in sweep.jobs] == ["done before"]
     assert (sweep.jobs[0].plan.out / "train.log").read_text() == log
@@ -147,6 +150,7 @@ def test_a_busy_worker_leaves_even_if_a_library_took_its_sigterm(tmp_path):
     assert gone(process)
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_a_folders_comparison_holds_all_its_sweeps_and_spares_a_users_file(tmp_path):
     (tmp_path / "comparison.csv").write_text("mine")
     for lr in 0.01, 0.02:

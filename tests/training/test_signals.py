@@ -14,7 +14,10 @@ from marl.training.collect import Collector
 from marl.training.runner import Runner
 from tests.runs.helpers import outcome, small_run
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+pytestmark = [
+    pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals"),
+    pytest.mark.usefixtures("safeguards"),
+]
 
 
 def run(out):
