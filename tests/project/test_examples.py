@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from marl.analysis import figure
+from marl.analysis import figure, report
 from marl.envs.outside import pool
 from marl.runs import train
 from marl.runs.planning import plan_run
@@ -54,7 +54,8 @@ def tiny_budgets(monkeypatch, tmp_path):
     monkeypatch.setattr(Sweep, "_backend", lambda sweep: nullcontext(SweepInProcess(sweep.root)))
     # Drawing would take most of the time, and has its own tests.
     monkeypatch.setattr(Recorder, "_draw_new_curves", lambda recorder: None)
-    monkeypatch.setattr(figure, "render", lambda drawing, kind: b"")
+    for module in figure, report:
+        monkeypatch.setattr(module, "render", lambda drawing, kind, **options: b"")
     monkeypatch.setattr(pool, "SLOW_STEP_SECONDS", 1e9)  # workers would never repay their start
     monkeypatch.setattr(film, "MAX_FRAMES", 8)
     yield
