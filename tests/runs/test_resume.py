@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sys
+from functools import wraps
 from multiprocessing import get_context
 
 import numpy as np
@@ -175,6 +176,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, m
     small_run(tmp_path / "whole", steps=600)
     losses = QLearner.losses
 
+    @wraps(losses)  # with a user's losses, the learner would not rescale its values
     def spoiled(learner, batch):
         factor = np.nan if learner.tally.updates > 5 else 1
         return {name: factor * loss for name, loss in losses(learner, batch).items()}
