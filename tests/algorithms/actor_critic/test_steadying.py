@@ -9,6 +9,8 @@ import torch
 from marl.algorithms import find_recipe
 from marl.algorithms.base import Progress
 from marl.common.errors import UserError
+from marl.common.formats import upgrade_record, upgrade_settings
+from marl.common.spec import EnvSpec
 from marl.envs import make_env
 from marl.networks.actors import RandomActor
 from marl.training.collect import Collector
@@ -78,3 +80,12 @@ def test_shaping_is_refused_where_it_would_do_nothing():
 def test_presets_shape_only_where_the_task_offers_it():
     fast, spec = find_recipe("maddpg").presets["fast"], make_env("sport:soccer").spec
     assert fast(spec)["shaping"] > 0 == fast(replace(spec, has_potential=False))["shaping"]
+
+
+def test_a_soccer_run_of_the_first_format_fits_the_task_and_stays_unshaped():
+    spec = make_env("sport:soccer").spec
+    stored = {k: v for k, v in spec.to_dict().items() if k != "has_potential"}
+    record = upgrade_record({"format": 1, "env": "sport:soccer", "spec": stored})
+    assert EnvSpec.from_dict(record["spec"]) == spec
+    settings = upgrade_settings({"format": 1, "alg": "maddpg", "critic_head_start": 0})
+    assert (settings["shaping"], settings["policy_tau"]) == (0, 1)
