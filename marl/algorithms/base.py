@@ -156,6 +156,11 @@ class Algorithm(ABC):
     def build_agents(self, n_outputs: int | None = None) -> AgentNetwork:
         """A new network of the kind that the settings name, by default with A outputs."""
         config = self.config
+        if config.dueling and self.spec.actions.n_continuous:
+            raise UserError(
+                "dueling compares the values of choices, and this task has continuous actions. "
+                "Set dueling=false."
+            )
         if config.agent is None and isinstance(self.agent_class, str):
             config = config.model_copy(update={"agent": {"name": self.agent_class}})
         if n_outputs not in (None, self.spec.n_actions) and self.spec.targets:
@@ -216,6 +221,12 @@ class Algorithm(ABC):
 
     def adopt(self, policy: Policy) -> None:
         """Start from the weights of a policy with the same network."""
+        squashed_alike = policy.squash == self.squash or not self.spec.actions.n_continuous
+        if policy.network.n_outputs != self.policy.network.n_outputs or not squashed_alike:
+            raise UserError(
+                "The policy in init_from comes from an algorithm whose outputs mean something "
+                "else. Continue it with the algorithm that trained it."
+            )
         self.load_agents(policy.network.state_dict())
 
     def scheduled(self, lr: float) -> float | Tensor:

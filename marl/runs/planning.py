@@ -191,7 +191,7 @@ def _defaults(request: Request, preset: str, probe: BatchedEnv, kept: Settings) 
     recipe, spec = request.recipe, probe.spec
     base = recipe.presets[probe.default_preset](spec) if preset in recipe.additions else {}
     defaults = merged(base, nested(recipe.presets[preset](spec)))
-    if preset == probe.default_preset:
+    if preset in (probe.default_preset, "strong"):
         defaults = merged(defaults, probe.evaluation)
     if changes := recipe.per_benchmark.get(preset):
         decided = merged(kept, request.values)

@@ -236,12 +236,6 @@ class ActorCritic(ValueLearner):
         return True
 
     def adopt(self, policy: Policy) -> None:
-        squashed_alike = policy.squash == self.squash or not self.spec.actions.n_continuous
-        if policy.network.n_outputs != self.actors.n_outputs or not squashed_alike:
-            raise UserError(
-                "The policy in init_from comes from an algorithm whose outputs mean something "
-                "else. Continue it with the algorithm that trained it."
-            )
         super().adopt(policy)
         self.latest.load_state_dict(self.policy.state_dict())
         for target, online in self.target_pairs():

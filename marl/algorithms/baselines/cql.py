@@ -28,7 +28,7 @@ class CQL(marl.QLearner):
     """
 
     config: CQLConfig
-    presets = dict.fromkeys(USUAL_PRESETS, TUNING)
+    presets = dict.fromkeys([*USUAL_PRESETS, "strong"], TUNING)
     mixer_class = "vdn"  # whose penalty is exact
 
     def losses(self, batch: marl.Batch) -> dict[str, Tensor]:

@@ -1,9 +1,9 @@
 """FACMAC, factored multi-agent centralised policy gradients (Peng et al., 2021)."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 import marl
@@ -42,6 +42,13 @@ class FACMACConfig(marl.OffPolicyConfig):
     epsilon_start: float = Field(0.0, ge=0, le=1, description="First chance of a random action.")
     epsilon_end: float = Field(0.0, ge=0, le=1, description="Last chance of a random action.")
     epsilon_anneal: int = Field(50_000, gt=0, description="Steps of the fall between them.")
+
+    @model_validator(mode="after")
+    def check_critic(self) -> Self:
+        for key in ("critic_hidden", "critic_agent_id") if self.utilities == "agent" else ():
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{key} would do nothing without utilities=perceptron")
+        return self
 
 
 def general(spec: marl.EnvSpec) -> dict[str, Any]:

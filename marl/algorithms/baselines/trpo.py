@@ -26,7 +26,13 @@ def _paper(spec: marl.EnvSpec) -> dict[str, Any]:
 
 # The GRU's second derivative is not compiled, and makes a step many times slower.
 _FEED_FORWARD = {"recurrent": False, "layers": 2}
-PRESETS = {"fast": _FEED_FORWARD, "general": _general, "gpu": _FEED_FORWARD, "paper": _paper}
+PRESETS = {
+    "fast": _FEED_FORWARD,
+    "strong": lambda spec: _FEED_FORWARD if spec.targets else _general(spec),
+    "general": _general,
+    "gpu": _FEED_FORWARD,
+    "paper": _paper,
+}
 
 
 class TRPOConfig(marl.PPOConfig):
