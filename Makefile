@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 BOTH := $(MAKE) --no-print-directory --jobs 2
 
-.PHONY: demo test pytest test-oldest lint bench bench-gpu torch libraries extras kernels
+.PHONY: demo test pytest test-oldest lint docs bench bench-gpu torch libraries extras kernels
 
 demo: .venv/core.stamp
 	$(BIN)/marl train --env battle:3m --alg qmix --stop-at-win-rate 0.95 --out results/demo
@@ -33,6 +33,10 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: .venv/docs.stamp
+	$(BIN)/mkdocs build --strict
+	@echo "The manual is in site/. To read and search it, run $(BIN)/mkdocs serve."
+
 bench: .venv/dev.stamp
 	$(BIN)/python benchmarks/speed.py
 
@@ -45,6 +49,10 @@ $(BIN)/pip:
 .venv/core.stamp: setup.cfg constraints.txt | $(BIN)/pip
 	$(PIP) -e .
 	touch $@
+
+.venv/docs.stamp: setup.cfg constraints.txt | $(BIN)/pip
+	$(PIP) -e ".[docs]"
+	touch $@ .venv/core.stamp
 
 # pip uses one core, so each half of the installation has other work beside it.
 .venv/dev.stamp: setup.cfg constraints.txt | $(BIN)/pip

@@ -38,3 +38,8 @@ def test_links_resolve():
 def test_the_readme_names_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_sites_menu_names_every_page():
+    menu = re.findall(r": (\S+\.md)$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE)
+    assert sorted(menu) == sorted(["index.md", *(page.name for page in PAGES[1:])])
