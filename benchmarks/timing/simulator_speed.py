@@ -66,7 +66,7 @@ def measure(name: str, budget: float) -> list[str]:
     decoding = median_seconds(lambda: codec.decode(snapshots), time.process_time, budget)
     one, two = (steps_per_second(name, large, n, time.perf_counter, budget) for n in (1, 2))
     figures = (f"{rate:,.0f}" for rate in (*rates, len(snapshots) / decoding))
-    return [name, *figures, f"{two / one:.2f}x at batch {large}"]
+    return [name, *figures, f"{two / one:.2f}x"]
 
 
 def main() -> None:

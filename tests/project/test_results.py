@@ -22,6 +22,16 @@ def test_a_page_has_the_recorded_results(page):
     assert with_results(text) == text, "run python docs/generate.py"
 
 
+def test_a_page_takes_columns_from_a_benchmarks_output(tmp_path, monkeypatch):
+    monkeypatch.setattr(study, "RESULTS", tmp_path)
+    output = "2 cores\n| Map |\n|---|\n\n| Map | A | B |\n|---|---|---|\n| 3m |  | 7 |\n"
+    (tmp_path / "demo.md").write_text(output)
+    marker = "<!-- printed: demo | Map | B -->\n\n"
+    assert with_results(f"{marker}| 9 |\n") == f"{marker}| Map | B |\n| --- | --- |\n| 3m | 7 |\n"
+    with pytest.raises(LookupError, match=r"demo\.md"):
+        with_results("<!-- printed: demo | C -->\n")
+
+
 def test_a_table_shows_every_seed_and_what_has_not_been_run(tmp_path, monkeypatch):
     monkeypatch.setattr(study, "STUDIES", tmp_path)
     monkeypatch.setattr(study, "RESULTS", tmp_path)
