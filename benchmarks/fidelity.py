@@ -40,8 +40,7 @@ sys.path[0] = sys.argv[2]
 from benchmarks.timing.simulator_speed import MAPS, steps_per_second
 print(json.dumps({name: steps_per_second(name, 32, 1, time.process_time, 0.3) for name in MAPS}))
 """
-# Percent, from the SMAC paper by way of secondary sources. Those for 1c3s5z, bane_vs_bane,
-# 2c_vs_64zg and MMM2 are unverified.
+# Percent, from the SMAC paper by way of secondary sources.
 PUBLISHED_HEURISTIC = {
     "2s3z": 90,
     "1c3s5z": 81,
@@ -51,6 +50,7 @@ PUBLISHED_HEURISTIC = {
     **dict.fromkeys(("2s_vs_1sc", "2c_vs_64zg", "5m_vs_6m", "3s_vs_5z", "3s5z_vs_3s6z"), 0),
     **dict.fromkeys(("6h_vs_8z", "27m_vs_30m", "MMM2", "corridor"), 0),
 }
+UNVERIFIED = ("1c3s5z", "bane_vs_bane", "2c_vs_64zg", "MMM2")
 
 
 def report_vectors(folder: Path) -> bool:
@@ -87,7 +87,10 @@ def report_policies(index: list[dict[str, Any]], results: dict[str, Played]) -> 
 def report_heuristic(seeds: np.ndarray) -> dict[str, float]:
     print(f"\nSMAC's heuristic, {len(seeds)} simulated episodes each\n")
     wins = {name: play(name, None, seeds).win_rate for name in PUBLISHED_HEURISTIC}
-    rows = ((name, f"{real}%", f"{wins[name]:.1%}") for name, real in PUBLISHED_HEURISTIC.items())
+    rows = (
+        (name, f"{real}%{' (unverified)' * (name in UNVERIFIED)}", f"{wins[name]:.1%}")
+        for name, real in PUBLISHED_HEURISTIC.items()
+    )
     print_table(["Map", "Published wins", "Sim wins"], rows)
     return wins
 
