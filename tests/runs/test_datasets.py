@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 from collections import Counter
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -74,7 +75,7 @@ def test_record_loses_no_file_and_leaves_none_half_written(tmp_path, monkeypatch
         marl.record("random", "battle:3m", out=own)
     with pytest.raises(marl.UserError, match="actions cannot be recorded"):
         marl.record("heuristic", "battle:3m", out=tmp_path / "a.h5")
-    monkeypatch.setattr(Collector, "play", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(Collector, "play", Mock(side_effect=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         marl.record("random", "battle:3m", out=tmp_path / "a.h5")
     assert list(tmp_path.iterdir()) == [own] and own.read_text() == "mine"

@@ -16,6 +16,7 @@ from marl.algorithms import find_recipe
 from marl.algorithms.q_learning.core import QLearner
 from marl.cli.main import main
 from marl.runs.recorder import Recorder
+from marl.runs.trial import Noise
 from marl.store import storage
 from marl.training.collect import Collector
 from marl.training.runner import Runner
@@ -53,9 +54,10 @@ def test_an_interrupted_run_continues_bit_for_bit(tmp_path, monkeypatch, alg, en
     play, calls = Collector.play, []
 
     def play_until_interrupted(self, *arguments, **options):
-        calls.append(1)
-        if len(calls) in (5, 9):
-            signal.raise_signal(signal.SIGINT)
+        if not isinstance(self.env, Noise):  # a trial on noise comes before the run
+            calls.append(1)
+            if len(calls) in (5, 9):
+                signal.raise_signal(signal.SIGINT)
         return play(self, *arguments, **options)
 
     monkeypatch.setattr(Collector, "play", play_until_interrupted)

@@ -75,7 +75,7 @@ def general(spec: EnvSpec) -> dict[str, Any]:
 
 
 def for_robots(task: Benchmark, spec: EnvSpec, decided: Mapping[str, Any]) -> dict[str, Any]:
-    """What `general` changes on MaMuJoCo: joints need no memory, and noise costs reward."""
+    """What the presets change on MaMuJoCo: joints need no memory, and noise costs reward."""
     if task.suite != "mamujoco":
         return {}
     settings = {

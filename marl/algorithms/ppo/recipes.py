@@ -20,7 +20,7 @@ ippo = Recipe(
     PRESETS,
     PPO.action_kinds,
     FINE_TUNING,
-    per_benchmark={"general": for_robots, "paper": paper_scripts},
+    per_benchmark={"general": for_robots, "strong": for_robots, "paper": paper_scripts},
 )
 mappo = Recipe(
     "PPO with a critic that sees the global state",
@@ -29,5 +29,5 @@ mappo = Recipe(
     PRESETS | {"paper": _mappo_paper},
     PPO.action_kinds,
     FINE_TUNING,
-    per_benchmark={"general": for_robots, "paper": paper_scripts},
+    per_benchmark={"general": for_robots, "strong": for_robots, "paper": paper_scripts},
 )
