@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable
+from itertools import groupby
 
 from benchmarks.study import Case, Row, Study
 
@@ -21,16 +22,33 @@ def table(name: str) -> str:
     study = Study(name)
     cases = [case for case in study.cases if case.table == part]
     columns = study.columns[part] if isinstance(study.columns, dict) else study.columns
-    notes = list(dict.fromkeys(title for case in cases for title in case.notes))
+    run = [case for case in cases if study.rows(case)]
+    notes = list(dict.fromkeys(title for case in run for title in case.notes))
     header = ["Task", "Method", *(TITLES.get(key, f"`{key}`") for key in columns), *notes]
     lines = [header, ["---"] * len(header)]
-    for case in cases:
-        rows = study.rows(case)
-        cells = [_cell(case, rows, key) for key in columns]
-        cells[0] = cells[0] if rows else "not run"
-        texts = [str(case.notes.get(title, "")) for title in notes]
-        lines.append([case.task or f"`{case.env}`", _method(case), *cells, *texts])
+    for task, group in groupby(run, _task):
+        for place, case in enumerate(group):
+            cells = [_cell(case, study.rows(case), key) for key in columns]
+            texts = [str(case.notes.get(title, "")) for title in notes]
+            lines.append(["" if place else task, _method(case), *cells, *texts])
+    if missing := [case for case in cases if case not in run]:
+        lines.append(["Not run", _summary(missing), *[""] * (len(header) - 2)])
     return "".join("| " + " | ".join(line) + " |\n" for line in lines)
+
+
+def _summary(cases: list[Case]) -> str:
+    """Name each case, joining the tasks that have the same methods."""
+    methods: dict[str, list[str]] = {}
+    for case in cases:
+        methods.setdefault(_task(case), []).append(_method(case))
+    tasks: dict[str, list[str]] = {}
+    for task, names in methods.items():
+        tasks.setdefault(" / ".join(names), []).append(task)
+    return "; ".join(f"{names} on {', '.join(where)}" for names, where in tasks.items())
+
+
+def _task(case: Case) -> str:
+    return case.task or f"`{case.env}`"
 
 
 def _method(case: Case) -> str:
@@ -51,7 +69,9 @@ def _cell(case: Case, rows: list[Row], key: str) -> str:
         values = [value["win_rate" if by_wins else "return"] for value in values]
         form = "{:.0%}".format if by_wins else _number
     values = [math.inf if value is None else value for value in values]
-    each = f" ({', '.join(map(form, values))})" if len(values) > 1 else ""
+    texts = list(map(form, values))
+    is_budget = key == "steps" and len(set(texts)) == 1
+    each = "" if len(texts) == 1 or is_budget else f" ({', '.join(texts)})"
     return form(statistics.median(values)) + each
 
 

@@ -43,7 +43,7 @@ def test_a_table_shows_every_seed_and_what_has_not_been_run(tmp_path, monkeypatc
 
     assert tables.table("demo").splitlines()[2:] == [
         "| `battle:3m` | `qmix`, `fast` | 50% (90%, 50%, 20%) | 2.4M (45k, 2.4M, never) | 99% |",
-        "| `battle:3m` | `vdn`, `fast` | not run |  | 99% |",
+        "| Not run | `vdn`, `fast` on `battle:3m` |  |  |  |",
     ]
     stale = "<!-- results: demo -->\n\n| 99% |\n\nText.\n"
     assert with_results(stale) == f"<!-- results: demo -->\n\n{tables.table('demo')}\nText.\n"
