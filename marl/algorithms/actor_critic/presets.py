@@ -85,7 +85,7 @@ def fast(spec: EnvSpec) -> dict[str, Any]:
             "noise_end": 0.2,
         }
     if spec.actions.n_continuous:
-        return settings | {"lr_final_share": 0.1}
+        return settings | {"steps": min(400_000, 10_000 * spec.horizon), "lr_final_share": 0.1}
     settings |= {"lr": 3e-3, "target_tau": 0.1, "epsilon_end": 0.05}
     if spec.targets is not None:
         return settings | {"steps": 500_000, "gamma": 0.99, "updates_per_step": 0.01}
