@@ -1,4 +1,9 @@
-"""How large a task's returns are, by a measure that no single episode can move."""
+"""How large a task's returns are, by a measure that no single episode can move.
+
+`normalise_rewards` divides rewards by it. The divisor is renewed when the measure rises by a
+quarter or falls to a quarter, and the networks' last layers are rescaled with it, so that learned
+values keep their meaning.
+"""
 
 from collections.abc import Mapping
 from typing import Any

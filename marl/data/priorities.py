@@ -1,4 +1,8 @@
-"""Prioritised replay (Schaul et al., 2016) of whole episodes, as PyMARL2 has it."""
+"""Prioritised replay (Schaul et al., 2016) of whole episodes, as PyMARL2 has it.
+
+Each episode's losses are weighted by P^-beta. Unlike PyMARL2, a loss is divided by the batch's
+total weight, so it keeps its size.
+"""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,12 @@
-"""Bringing features of any size near zero, with figures that are stored with the weights."""
+"""Bringing features of any size near zero, with figures that are stored with the weights.
+
+A feature that, in the first rollout,
+
+- has a deviation above 1 is divided by it;
+- spans less than 0.05 is magnified to span 1, and squeezed to stay within +-10;
+- has outliers, beyond 100 times the span of its middle 96%, is measured without them, and squeezed
+  likewise.
+"""
 
 from typing import Literal
 

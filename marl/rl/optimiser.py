@@ -1,4 +1,7 @@
-"""Gradient steps and target networks."""
+"""Gradient steps and target networks.
+
+The gradient's whole norm is clipped, and a weight without a gradient does not move.
+"""
 
 import copy
 import math

@@ -1,4 +1,8 @@
-"""Nested state in one checksummed safetensors file. Nothing is pickled."""
+"""Nested state in one checksummed safetensors file. Nothing is pickled.
+
+The file's `marl` metadata is JSON: the `format`, a CRC-32 `checksum`, and a `tree` with all but the
+arrays, such as a policy's environment, spec and network settings.
+"""
 
 import json
 import zlib

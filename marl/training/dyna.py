@@ -1,4 +1,10 @@
-"""Dyna (Sutton, 1991), with the short rollouts from real states of MBPO (Janner et al., 2019)."""
+"""Dyna (Sutton, 1991), with the short rollouts from real states of MBPO (Janner et al., 2019).
+
+A rollout starts from a replayed frame, follows the exploring policy, and bootstraps where it is cut
+off. Recurrent agents get the episode's real steps before that frame too, so most of their
+"imagined" batch is real. Real and imagined updates come in random order, and target networks follow
+both.
+"""
 
 import math
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,8 @@
-"""The source that plays nothing, and has the algorithm learn from a data set."""
+"""The source that plays nothing, and has the algorithm learn from a data set.
+
+Replay holds the whole data set, up to 1 GiB (`buffer_steps`). A larger one passes through it in
+shuffled pieces, so that a step is drawn about four times whenever it is read.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,4 +1,15 @@
-"""What the actor-critic methods share: networks, the critics' loss and the order of an update."""
+"""What the actor-critic methods share: networks, the critics' loss and the order of an update.
+
+With n = `n_step`, or fewer at an episode's end, and target networks marked -:
+
+    y_i = sum_k<n gamma^k r_t+k + gamma^n (1 - terminated) Q_i-(s_t+n, mu-(o_t+n))
+    critic i = (Q_i(s_t, u_t) - y_i)^2
+    actor i = -Q_i(s_t, mu_i(o_i), teammates' replayed actions) + output_penalty mean(output^2)
+
+Q_i sees the state, agent i's observation and every agent's action. An agent's own discrete choice
+selects one of its critic's outputs rather than being an input. Dead agents' actions are hidden from
+the critics and left out of the actors' losses.
+"""
 
 from abc import abstractmethod
 from typing import ClassVar, Literal, Self

@@ -1,4 +1,9 @@
-"""Soft actor-critic (Haarnoja et al., 2018), with twin central critics and a temperature each."""
+"""Soft actor-critic (Haarnoja et al., 2018), with twin central critics and a temperature each.
+
+Next actions are drawn from the current actors, and alpha_i times the entropy is added to both Q
+terms in place of the output penalty. n-step targets leave out the entropy of the steps in between.
+A single discrete choice takes the exact expectation.
+"""
 
 import math
 

@@ -1,4 +1,8 @@
-"""DDPG over parameterised actions (Hausknecht and Stone, 2016), with mixed Monte Carlo targets."""
+"""DDPG over parameterised actions (Hausknecht and Stone, 2016), with mixed Monte Carlo targets.
+
+A time-out bootstraps in the Monte Carlo return too, which adds the value that the last frame had
+when the episode was stored.
+"""
 
 import numpy as np
 import torch

@@ -1,4 +1,8 @@
-"""COMA, counterfactual multi-agent policy gradients (Foerster et al., 2018)."""
+"""COMA, counterfactual multi-agent policy gradients (Foerster et al., 2018).
+
+By default, `split_critic` values actions with a network like the agent's, so that the critic shares
+what it learns among enemies as the actor does. `critic_by_time` is never a CUDA graph.
+"""
 
 from typing import Any, Self
 

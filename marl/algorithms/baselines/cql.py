@@ -1,4 +1,8 @@
-"""Conservative Q-learning (Kumar et al., 2020) on the team's value, as in OG-MARL."""
+"""Conservative Q-learning (Kumar et al., 2020) on the team's value, as in OG-MARL.
+
+The sum over joint actions is exact for `vdn` and `iql`. Other mixers take `joint_samples` available
+ones, as OG-MARL does, and the greedy one.
+"""
 
 import torch
 from pydantic import Field

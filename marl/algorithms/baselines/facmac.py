@@ -1,4 +1,9 @@
-"""FACMAC, factored multi-agent centralised policy gradients (Peng et al., 2021)."""
+"""FACMAC, factored multi-agent centralised policy gradients (Peng et al., 2021).
+
+The defaults depart from the paper. With choices, `output_penalty` keeps the policy from hardening
+early, and `utilities=agent` lets the critic share what it learns among enemies as the actor does.
+With continuous actions, whose slopes are faint, it uses SOAP.
+"""
 
 from typing import Any, Literal, Self
 

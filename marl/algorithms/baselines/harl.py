@@ -1,4 +1,7 @@
-"""What HAPPO and HATRPO share (Kuba et al., 2022): agents that improve one after another."""
+"""What HAPPO and HATRPO share (Kuba et al., 2022): agents that improve one after another.
+
+On a GPU, each agent's turn unrolls the whole team.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping

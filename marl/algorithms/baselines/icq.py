@@ -1,4 +1,7 @@
-"""Implicit constraint Q-learning for teams, ICQ-MA (Yang et al., 2021)."""
+"""Implicit constraint Q-learning for teams, ICQ-MA (Yang et al., 2021).
+
+Unlike the authors' code, it has Adam, soft targets, and softmaxes that leave out padding.
+"""
 
 from typing import Any
 

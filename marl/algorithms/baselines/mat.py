@@ -1,6 +1,9 @@
 """The Multi-Agent Transformer (Wen et al., 2022): PPO for a team that chooses agent by agent.
 
 Unlike theirs, values are learned for dead agents too, and their head's gradient is clipped apart.
+
+Agents do not see their teammates' previous actions in their own tokens, and a minibatch holds at
+least one episode. The transformer's passes are dear, so `fast`, `general` and `gpu` use SOAP.
 """
 
 import math

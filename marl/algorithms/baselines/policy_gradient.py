@@ -1,4 +1,14 @@
-"""What COMA, IA2C and MAA2C share: one step of the actors on each rollout, and a learned critic."""
+"""What COMA, IA2C and MAA2C share: one step of the actors on each rollout, and a learned critic.
+
+The defaults are tuned, and depart from the papers:
+
+- On 3m, charging wins about half the battles, and a policy that hardens early stays there. An
+  entropy bonus keeps it soft. Evaluation plays the likeliest actions, so the bonus falls with the
+  learning rate.
+- The actors step only once a rollout, so they use SOAP.
+- `normalise=returns` standardises values, and A2C's advantages. COMA's stay in units of the
+  returns' spread: they hold no sampling noise, so at size 1 they would outweigh the bonus.
+"""
 
 from abc import abstractmethod
 from typing import Any, Literal

@@ -1,6 +1,9 @@
 """TRPO (Schulman et al., 2015): one natural-gradient step a rollout, within a bound on the KL.
 
 The KL is the true one, over living agents. HARL's, for choices, is not weighted by the old policy.
+
+HARL's `max_kl` therefore allows a smaller step than ours. `fast`, `strong`, `general` and `gpu`
+give the agents no GRU, whose second derivative is slow. The step is never a CUDA graph.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -1,6 +1,17 @@
 """PPO (Schulman et al., 2017) for a team: MAPPO (Yu et al., 2022) and IPPO (de Witt et al., 2020).
 
 Unlike theirs, a rollout is a number of whole episodes, and minibatches never cut one.
+
+One update:
+
+- Play `n_envs` episodes, drawing each action from the policy. With `standardise`, the first rollout
+  fixes the input scaling, and trains only the critic.
+- Compute advantages by GAE, and standardise them over the living agents. Dead agents stay out of
+  the policy loss; the critic still values the team's return after their death.
+- Split the episodes into `minibatches` groups, and take a step on each, `epochs` times. The agents
+  maximise the clipped surrogate plus the entropy bonus. The critic minimises a Huber loss
+  (threshold 10) on returns normalised by their running mean and deviation. A return counts towards
+  those with at most ten times the usual size, so one wild episode cannot swamp them.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""The value function: what it sees, and the scale on which it answers."""
+"""The value function: what it sees, and the scale on which it answers.
+
+`state_and_obs` leaves out an observation that is an image, or that the state already holds. An
+outside task with images and no state of its own has thumbnails as its state, so the critic of
+`ippo` sees more detail there. The critic shares no weights with the agents.
+"""
 
 from dataclasses import replace
 from typing import Literal

@@ -1,4 +1,15 @@
-"""The Q-learning core: agents, an optional mixer, and one temporal-difference loss."""
+"""The Q-learning core: agents, an optional mixer, and one temporal-difference loss.
+
+With utilities Q_i, a mixer f, target networks marked -, and u* the joint action of each agent's
+best available action under the online network:
+
+    V(s) = f-(Q-_1(u*_1), ..., Q-_N(u*_N); s)
+    G_t = r_t + gamma (1 - terminated_t) ((1 - lambda) V(s_t+1) + lambda G_t+1)
+    loss = mean over steps of (f(Q_1(u_1), ..., Q_N(u_N); s_t) - G_t)^2
+
+After a sequence's last step, V stands alone. A `window` may begin before its episode or end after
+it, and is cut to fit, so every step has the same weight.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -3,6 +3,13 @@
 The gap is D(u) = sum_i Q_i(u_i) - Q_jt(u) + V. It should be zero at the agents' greedy joint
 action (L_opt), and not negative at any other (L_nopt). The loss is L_td + opt_weight L_opt +
 nopt_weight L_nopt. As in PyMARL, and unlike the paper, Q_jt and V read the state.
+
+The constraints are against the online Q_jt, which they do not train. With `skip_dead`, dead agents
+leave the joint encoding and alt's counterfactual constraint. With `sort_units`, the joint network
+numbers actions as the agents do, from the nearest enemy.
+
+In battles QTRAN needs several times the others' steps, and levels off under their settings. `fast`
+gives it lighter constraints, smaller rewards, no layer norm and a longer policy average.
 """
 
 from functools import partial

@@ -2,6 +2,9 @@
 
 QMIX is fitted where that matters for the maximum, to targets y from an unrestricted Q*. The
 weight w is 1 or `alpha`. As in the authors' code, the greedy action comes from QMIX's agents.
+
+CW gives the full weight when every living agent acted greedily, or the target exceeds the target Q*
+of the greedy action.
 """
 
 from abc import abstractmethod

@@ -1,6 +1,10 @@
 """Users' code as revisions, so that an edit starts another run.
 
 A role is what the code is to the run, such as "env", "opponents" or "mixer".
+
+A run of format 1 has no hash of its environment. If it has finished and the files are newer, its
+last evaluation is played again, and other returns refuse the command. Otherwise it continues with a
+notice.
 """
 
 import sys

@@ -1,6 +1,12 @@
 """Predator-prey, in which a catch takes two predators and a lone attempt is punished.
 
 A position is a cell number, `row * size + column`, or GONE. Predators come first, then prey.
+
+On a bounded grid, predators may go up, down, left or right, stay, or catch prey on one of the four
+adjacent cells. They move in random order, and an occupied cell blocks them. Then the prey are
+settled in random order, and those that survive step to a random free cell. The episode ends when
+either side is gone. A predator sees 5 x 5 x 3 values, whose third channel is empty as in weighted
+QMIX's version, and the state is the grid.
 """
 
 from collections.abc import Mapping

@@ -39,4 +39,12 @@ is not multiplied. An episode without a figure adds 0 to a sum, and is left out 
 `return`, `length`, `win_rate`, `episodes` and `steps` become `info_return` and so on.
 
 Independence. Episodes of up to 61 steps are played on new and used copies, alone and in pairs.
+
+Observations. Box and MultiBinary are flattened, Discrete and MultiDiscrete become one-hots, and
+Dict and Tuple join their parts in order. Shorter ones are padded with zeros. A picture beside other
+parts of a Dict is flattened.
+
+Actions. Discrete, MultiDiscrete, MultiBinary and integer Boxes are choices, and a bounded float Box
+is reached from [-1, 1]. Tuples and Dicts combine them, and agents may differ. Choices with numbers
+are parameterised actions.
 """

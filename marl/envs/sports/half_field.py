@@ -3,6 +3,10 @@
 The goal is centred on the origin, and the pitch lies towards -x. An action is three scores,
 for dash, turn and kick, then five parameters: dash power and angle, turn angle, and kick power
 and angle. Powers map [-1, 1] to none..full, and angles to -180..180 degrees from the heading.
+
+The half pitch is 30 x 40 m and the goal 10 m wide. A dash covers up to 1 m forward, 0.65 sideways
+and 0.3 backwards. A kick, within 1.5 m of the ball, sends it up to 25 m. A keeper stays between
+ball and goal at up to 0.4 m a step, and catches whatever passes within 1 m.
 """
 
 import numpy as np

@@ -2,6 +2,13 @@
 
 Players 0 and 1 are the agents, a goalie and a striker who attack towards +x. Players 2 and 3
 are their opponents, with the same bodies and actions.
+
+The pitch is 20 x 12 m with 5 m goals. Players move at 3 m/s, and the striker forward at 4.5; it
+turns by 30 degrees. Going forward with the ball within 1.2 m and 60 degrees of the heading kicks it
+along the heading at 11 m/s; otherwise bodies deflect it.
+
+The scripted goalie shadows the ball and clears it, and the striker gets behind it and shoots at the
+middle of the goal. One in ten of their actions is random.
 """
 
 from typing import Literal

@@ -2,6 +2,11 @@
 
 The net stands at x = 0 and agent 0 plays on the left. A racket's position and velocity, and
 everything that its agent observes, are in its own view: mirrored so that it plays on the left.
+
+The court is 12 m long and the net 1 m high. Actions are the velocity wanted towards the net (up to
+4 m/s) and upwards (2 m/s). A racket is 1.1 m long, tilted by 35 degrees, and returns 80% of the
+speed across its strings, so a rally needs a swing. A serve lands 1.5 to 6 m to either side of the
+net, and the rackets' starting places vary too.
 """
 
 import numpy as np

@@ -1,4 +1,7 @@
-"""The hyper policy network, HPN (Hao et al., 2023), with one head."""
+"""The hyper policy network, HPN (Hao et al., 2023), with one head.
+
+Unlike the paper's, it has a layer norm and no agent ids by default.
+"""
 
 import torch
 from torch import Tensor, nn

@@ -2,6 +2,8 @@
 
 Each head h has attention weights lambda over the agents. The head weights w are optional, and
 so are keys that see Q_i. The options and the regulariser follow wjh720/QPLEX.
+
+The regulariser is on the squared, unscaled logits of the online mixer, over real steps only.
 """
 
 from dataclasses import replace

@@ -3,6 +3,9 @@
 Advantages are never positive and their weights always are, so the agents' own best actions
 are best for the team, whatever the parameters. As in the authors' code, the advantages A_i carry
 no gradient, and the state stands in for the joint history.
+
+The target is the whole target mixer at the online greedy action, with maxima over the target's
+available utilities.
 """
 
 import torch

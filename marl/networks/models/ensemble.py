@@ -1,4 +1,8 @@
-"""A probabilistic ensemble (Chua et al., 2018), the model of MBPO (Janner et al., 2019)."""
+"""A probabilistic ensemble (Chua et al., 2018), the model of MBPO (Janner et al., 2019).
+
+Unlike MBPO's, the networks are small, all are kept, and they are fitted for a fixed number of steps
+with beta-NLL. Endings are learnt.
+"""
 
 import torch
 from torch import Tensor, nn
