@@ -3,7 +3,22 @@
     python benchmarks/fidelity.py --vectors tests/envs/battle/vectors
     python benchmarks/fidelity.py --real DIR [--baseline CHECKOUT]
 
-docs/fidelity.md describes the files in DIR. A mismatch with the vectors exits 1.
+A mismatch with the vectors exits 1. The files in DIR are other people's, under Apache-2.0, and only
+`policies/` is required:
+
+- policies/index.json: a list of `file`, `map`, `real_win_rate` and, optionally, `real_tests` with
+  `mean_return` and `mean_episode_length`, from the training logs and replays beside each policy.
+- policies/*.npz: PyMARL's agent as `fc1_weight`, `fc1_bias`, `gru_weight_ih`, `gru_weight_hh`,
+  `gru_bias_ih`, `gru_bias_hh`, `fc2_weight` and `fc2_bias`. docs/fidelity.md credits them.
+- 3m_recording.npz: `state`, `actions` and `frames` of 1,000 episodes, from LAMDA-RL/ODIS.
+- replays.json: each unit's birth and death, by episode, from miruyoun/PyMARL_RL_Project.
+
+Real win rates have a sampling error of up to 8 points, and most were measured on neighbouring
+checkpoints; simulated ones have a standard error of up to 2.2. The heuristic is held against the
+SMAC paper's figures for game version 4.6.2, as secondary sources quote them. One-step errors are
+per unit, in cells and health points, over recorded steps played with their real actions; the
+recording hides the enemy's timers, so when an agent is hit is partly chance. Times of deaths are in
+game loops, 8 to a step.
 """
 
 import argparse
@@ -168,7 +183,9 @@ def report_real(folder: Path, seeds: np.ndarray, baseline: Path | None) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--vectors", type=Path, metavar="DIR", help="SMAC's reference vectors")
     parser.add_argument("--real", type=Path, metavar="DIR", help="evidence from StarCraft II")
     parser.add_argument("--episodes", type=int, default=200, help="per policy (default: 200)")

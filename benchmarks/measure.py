@@ -61,6 +61,11 @@ def folder_of(study: str, case: Case, seed: int, root: Path = RUNS) -> Path:
     return root / study / task / f"{method}-{digest}" / f"seed-{seed}"
 
 
+def earlier_folder(folder: Path) -> Path:
+    """Where the run goes that a case with `after` starts from."""
+    return folder.with_name(f"before-{folder.name}")
+
+
 def fresh(policy: Any, case: Case, seed: int, env: str | None = None) -> Row:
     options = {k: v for k, v in case.settings.items() if env and k.startswith("env.")}
     played = marl.evaluate(policy, env, settings=options, episodes=case.episodes, seed=seed)
@@ -82,7 +87,7 @@ def measure(case: Case, seed: int, folder: Path) -> Row:
     settings = case.settings
     if case.after:
         earlier = {"env": case.env, "alg": case.alg} | settings | case.after
-        out = folder.with_name(f"before-{folder.name}")
+        out = earlier_folder(folder)
         policy = marl.train(settings=earlier, seed=seed, out=out, quiet=True).path
         row["before"] = fresh(policy / "final.safetensors", case, seed, case.env)
         settings = settings | {"init_from": str(policy / "final.safetensors")}
@@ -116,6 +121,9 @@ def measure(case: Case, seed: int, folder: Path) -> Row:
     trained = curve[curve.steps > 0]
     fifths = trained.groupby(np.ceil(5 * trained.steps / trained.steps.max()))
     row |= {name: fifths[name].mean().round(4).tolist() for name in case.curves}
+    scores = fifths["eval_return" if final["win_rate"] is None else "eval_win_rate"].mean()
+    if len(scores) > 1:
+        row["rise"] = round(float(scores.diff().iloc[-1]), 4)
     card = f"{torch.cuda.get_device_name()}; " if record["device"] == "cuda" else ""
     return row | {"revisions": record["revisions"], "hardware": card + hardware()}
 
@@ -137,7 +145,7 @@ def main() -> None:
             due += [(case, s, folder_of(study.name, case, s, given.out)) for s in seeds]
     due.sort(key=lambda run: run[0].seeds.index(run[1]))  # every case gets a first result early
     for _, _, folder in due if given.again else ():
-        for each in folder, folder.with_name(f"before-{folder.name}"):
+        for each in folder, earlier_folder(folder):
             shutil.rmtree(each, ignore_errors=True)
     with ProcessPoolExecutor(given.jobs, get_context("spawn"), max_tasks_per_child=1) as pool:
         runs = [pool.submit(measure, *run) for run in due]

@@ -18,11 +18,12 @@ from marl.runs.planning import plan_run
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 KEPT = ("config.yaml", "run.json", "fresh.json", "metrics.csv", "*.npy")
-# Each figure's study and tables, and its options. Unsmoothed, eight methods cannot be told apart.
+# Each figure's tables, and its options. Unsmoothed, eight methods cannot be told apart.
 FIGURES = {
-    "hard": ("strong", ["hard", "random"], {"smooth": 3}),
-    "battles": ("reference", ["battle"], {"smooth": 5}),
-    "others": ("reference", ["game", "sport"], {}),
+    "hard": (["strong.hard"], {"smooth": 3}),
+    "battles": (["reference.battle"], {"smooth": 5}),
+    "others": (["reference.others", "sports."], {}),
+    "published": (["published.smac", "published.outside"], {"smooth": 3}),
 }
 
 
@@ -41,19 +42,20 @@ def keep(run: Path, case: Case, seed: int) -> None:
         shutil.copyfile(file, copy / file.name)
 
 
-def kept_cases() -> list[tuple[Case, list[int]]]:
-    """Each case that has reference runs, with their seeds."""
-    studies = [Study(file.stem) for file in sorted(STUDIES.glob("*.yaml"))]
-    rows = [(case, study.rows(case)) for study in studies for case in study.cases if case.keep]
+def kept_cases(table: str | None = None) -> list[tuple[Case, list[int]]]:
+    """Each case that has reference runs, with their seeds: all, or those of one STUDY.TABLE."""
+    rows = [
+        (case, study.rows(case))
+        for study in (Study(file.stem) for file in sorted(STUDIES.glob("*.yaml")))
+        for case in study.cases
+        if case.keep and table in (None, f"{study.name}.{case.table}")
+    ]
     return [(case, [row["seed"] for row in done]) for case, done in rows if done and case.alg]
 
 
 def main() -> None:
-    for name, (title, tables, options) in FIGURES.items():
-        study = Study(title)
-        cases = [case for case in study.cases if case.table in tables and study.rows(case)]
-        if not cases:
-            continue
+    for name, (tables, options) in FIGURES.items():
+        cases = [case for table in tables for case, _ in kept_cases(table)]
         comparison = marl.compare(*(planned(case)[1] for case in cases), **options)
         with tempfile.TemporaryDirectory() as scratch:  # `save` would not replace a checkout's file
             comparison.save(figure := Path(scratch, f"reference-{name}.png"))

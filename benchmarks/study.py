@@ -4,7 +4,7 @@
 
     seeds: [1, 2, 3]            # any key of a case may stand here, as its default
     cases:
-      - env: [battle:3m, battle:2s3z]    # a list in `env` or `alg` gives a case for each
+      - env: [battle:3m, battle:2s3z]    # a list in `env`, `alg` or `play`: a case for each
         alg: qmix                        # or `play: random`, `heuristic` or `zero`, untrained
         settings: {steps: 200000}        # as `--set`; `preset` too
         task: 3m                         # what tables call `env`, if not that
@@ -19,7 +19,8 @@
                                          # the column `before`: how its policy plays here
         keep: true                       # its curves become reference results, in marl/reference
         table: maps                      # docs name it as NAME.maps
-    columns: [final, best, steps, cpu_seconds]    # or {maps: [...]} for each table
+    columns: [final, best, steps, cpu_seconds]    # or {maps: [...]} for each table; `rise` is the
+                                                  # last fifth's score less the fifth's before
     sweep: configs/reference.yaml                 # further cases, from a sweep's file
 
 `benchmarks/results/NAME.json` holds a row for each case and seed that has been run.
@@ -38,6 +39,8 @@ from marl.sweeps.grid import read_sweep
 
 STUDIES = Path(__file__).with_name("studies")
 RESULTS = Path(__file__).with_name("results")
+AXES = ("env", "alg", "play")
+UNNAMED = ("steps", "eval_every", "stop_at_win_rate")  # settings that are no part of a method
 Row = dict[str, Any]
 
 
@@ -81,8 +84,8 @@ class Study:
         for given in swept + defaults.pop("cases", []):
             settings = defaults.get("settings", {}) | given.get("settings", {})
             case = defaults | given | {"settings": settings}
-            for env, alg in product(_listed(case["env"]), _listed(case.get("alg"))):
-                self.cases.append(Case(**case | {"env": env, "alg": alg}))
+            for env, alg, play in product(*(_listed(case.get(key)) for key in AXES)):
+                self.cases.append(Case(**case | {"env": env, "alg": alg, "play": play}))
 
     def rows(self, case: Case | None = None) -> list[Row]:
         rows = json.loads(self.file.read_text()) if self.file.exists() else []
@@ -107,8 +110,9 @@ def _swept(file: str) -> list[Row]:
     for settings in read_sweep(Path(__file__).parents[1] / file, {})[0]:
         env, alg, seed = (settings.pop(key) for key in ("env", "alg", "seed"))
         case = {"env": env, "alg": alg, "settings": settings}
-        options = [f"`{key}={json.dumps(v)}`" for key, v in settings.items() if key != "steps"]
-        named = {"method": ", ".join([f"`{alg}`", *options]), "table": env.partition(":")[0]}
+        options = [f"`{key}={json.dumps(v)}`" for key, v in settings.items() if key not in UNNAMED]
+        table = "battle" if env.startswith("battle:") else "others"
+        named = {"method": ", ".join([f"`{alg}`", *options]), "table": table}
         cases.setdefault(repr(case), case | named | {"seeds": []})["seeds"].append(seed)
     return list(cases.values())
 

@@ -11,31 +11,61 @@ TITLES = {
     "final": "Final policy",
     "best": "Best policy",
     "before": "Without retraining",
+    "rise": "Last rise",
+    "eval_win_rate": "Wins in each fifth",
     "steps": "Steps",
     "cpu_seconds": "CPU seconds",
     "seconds": "Seconds",
     "steps_to_target": "Steps to target",
 }
+UNITS = {"steps": " steps", "cpu_seconds": " s", "seconds": " s"}
 
 
-def table(name: str) -> str:
-    """The table that the manual calls STUDY or STUDY.TABLE."""
+def table(request: str) -> str:
+    """The table that the manual calls STUDY or STUDY.TABLE, with a row for each case.
+
+    With " across methods" or " across tasks" after the name, each of those has a column.
+    """
+    name, _, across = request.partition(" across ")
     name, _, part = name.partition(".")
     study = Study(name)
     cases = [case for case in study.cases if case.table == part]
     columns = study.columns[part] if isinstance(study.columns, dict) else study.columns
     run = [case for case in cases if study.rows(case)]
-    notes = list(dict.fromkeys(title for case in run for title in case.notes))
-    header = ["Task", "Method", *(TITLES.get(key, f"`{key}`") for key in columns), *notes]
-    lines = [header, ["---"] * len(header)]
-    for task, group in groupby(run, _task):
+    header, *lines = _across(study, run, columns, across) if across else _down(study, run, columns)
+    if missing := [case for case in cases if case not in run]:
+        lines.append(["Not run", _summary(missing), *[""] * (len(header) - 2)])
+    lines = [header, ["---"] * len(header), *lines]
+    return "".join("| " + " | ".join(line) + " |\n" for line in lines)
+
+
+def _down(study: Study, cases: list[Case], columns: list[str]) -> list[list[str]]:
+    notes = list(dict.fromkeys(title for case in cases for title in case.notes))
+    lines = [["Task", "Method", *(TITLES.get(key, f"`{key}`") for key in columns), *notes]]
+    for task, group in groupby(cases, _task):
         for place, case in enumerate(group):
             cells = [_cell(case, study.rows(case), key) for key in columns]
             texts = [str(case.notes.get(title, "")) for title in notes]
             lines.append(["" if place else task, _method(case), *cells, *texts])
-    if missing := [case for case in cases if case not in run]:
-        lines.append(["Not run", _summary(missing), *[""] * (len(header) - 2)])
-    return "".join("| " + " | ".join(line) + " |\n" for line in lines)
+    return lines
+
+
+def _across(study: Study, cases: list[Case], columns: list[str], across: str) -> list[list[str]]:
+    """A cell has every seed for the first of `columns`, and the median alone for the others."""
+    layouts = {"methods": ("Task", _task, _method), "tasks": ("Method", _method, _task)}
+    corner, side, top = layouts[across]
+    titles = list(dict.fromkeys(map(top, cases))) or [""]
+    cells: dict[str, dict[str, str]] = {}
+    for case in cases:
+        first, *rest = (_cell(case, study.rows(case), key) for key in columns)
+        medians = [
+            text.partition(" (")[0] + UNITS.get(key, "")
+            for key, text in zip(columns[1:], rest, strict=True)
+            if text
+        ]
+        cells.setdefault(side(case), {})[top(case)] = "; ".join([first, *medians])
+    lines = [[name, *(row.get(title, "") for title in titles)] for name, row in cells.items()]
+    return [[corner, *titles], *lines]
 
 
 def _summary(cases: list[Case]) -> str:
@@ -65,11 +95,15 @@ def _cell(case: Case, rows: list[Row], key: str) -> str:
     values = [row[key] for row in rows if key in row]
     if not values:
         return ""
+    by_wins = rows[0]["final"]["win_rate"] is not None and "return" not in case.target
     if key in case.curves:
-        return " → ".join(f"{statistics.median(part):.3g}" for part in zip(*values, strict=True))
+        style = "{:.0%}" if key.endswith("win_rate") else "{:.3g}"
+        return " → ".join(style.format(statistics.median(x)) for x in zip(*values, strict=True))
+    if key == "rise":
+        rise = statistics.mean(values)
+        return f"{round(100 * rise):+d}" if by_wins else f"{rise:+.2g}"
     form: Callable[[float], str] = _steps if key.startswith("steps") else _number
     if key in ("final", "best", "before"):
-        by_wins = values[0]["win_rate"] is not None and "return" not in case.target
         values = [value["win_rate" if by_wins else "return"] for value in values]
         form = "{:.0%}".format if by_wins else _number
     values = [math.inf if value is None else value for value in values]

@@ -1,17 +1,20 @@
 # marl sweep configs/reference.yaml
 #
-# The runs kept in marl/reference; see docs/reference.md. Every algorithm has its default
-# preset, and no preset was tuned on these seeds.
+# The baselines of docs/reference.md that have their default preset. No preset was tuned on these
+# seeds.
 seed: [10, 11, 12]
 out: results/reference-again
 grids:
   - env: battle:3m
-    alg: [iql, vdn, qmix, qatten, dmaq, qtran_base, owqmix, mappo]
-    seed: [10, 11, 12, 13, 14]
-    steps: 400000
+    alg: [iql, vdn, qmix, qatten, dmaq, qtran_base, owqmix, mappo, ensemble_qmix, averaged_qmix, res_qmix]
+    steps: 600000
+  - env: battle:3m
+    alg: qmix
+    priority: 0.6
+    steps: 600000
   - env: battle:2s3z
     alg: [iql, vdn, qmix, qatten, dmaq, qtran_base, owqmix, mappo]
-    steps: 800000
+    steps: 1000000
   - env: battle:5m_vs_6m
     alg: [vdn, qmix, dmaq, mappo]
     steps: 2000000
@@ -27,14 +30,12 @@ grids:
     alg: qmix
     her: [0, 4]
     steps: 100000
-  - env: sport:tennis
-    alg: maddpg
-    steps: 200000
+  - env: game:secret
+    alg: qmix
+    agent: tarmac
+    steps: 10000
+    eval_every: 500
   - env: sport:soccer
     env.opponent: random
     alg: maddpg
-    steps: 3500000
-  - env: sport:soccer
-    env.shaping: 1
-    alg: maddpg
-    steps: 3500000
+    steps: 3000000

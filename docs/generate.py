@@ -1,7 +1,8 @@
 """Rewrite what the manual takes from the code and from benchmarks: python docs/generate.py
 
 A page asks for a table of results with `<!-- results: STUDY -->` or `STUDY.TABLE`, on a line of
-its own. The table follows after an empty line. `<!-- algorithms -->` asks for the guide, and
+its own; benchmarks/tables.py has other layouts. The table follows after an empty line.
+`<!-- algorithms -->` asks for the guide, and
 `<!-- printed: NAME | COLUMN | ... -->` for columns of a table in benchmarks/results/NAME.md.
 """
 

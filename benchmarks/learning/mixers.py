@@ -17,6 +17,7 @@ from benchmarks.common import FRESH_SEED, hardware, print_table, with_median
 from marl.tools.inspect import inspect_run
 
 MIXERS = "vdn,qmix,qatten,dmaq,dmaq_qatten,qtran_base,qtran_alt,cwqmix,owqmix"
+SMALL_GAMES = ("two_step", "qtran", "qplex")
 
 # Under uniform play, an additive fit is row mean + column mean - grand mean.
 ADDITIVE_TWO_STEP = [[[6.93, 6.93], [6.435, 6.435]], [[7, 7], [7, 7]], [[-1.5, 2.5], [2.5, 6.5]]]
@@ -49,10 +50,10 @@ def each_seed(
     return np.array(columns).T
 
 
-def small_game(game: str, algs: Sequence[str], seeds: int, steps: int | None) -> None:
-    """The last greedy return, and the largest error among the learned joint values."""
+def small_games(games: Sequence[str], algs: Sequence[str], seeds: int, steps: int | None) -> None:
+    """Each seed's last greedy return, and the largest error among their learned joint values."""
 
-    def row(alg: str) -> list[str]:
+    def cell(game: str, alg: str) -> str:
         def measure(result: Any) -> list[float]:
             states = inspect_run(result).states
             additive = game == "two_step" and alg in ("vdn", "qatten")
@@ -60,10 +61,11 @@ def small_game(game: str, algs: Sequence[str], seeds: int, steps: int | None) ->
             learned = np.array([state.learned for state in states])
             return [result.mean_return, np.abs(learned - expected).max()]
 
-        cpu, returns, errors = each_seed(f"game:{game}", alg, seeds, steps, measure)
-        return [f"`{alg}`", listed(returns, "g"), listed(errors, ".2f"), f"{np.median(cpu):.0f}"]
+        _, returns, errors = each_seed(f"game:{game}", alg, seeds, steps, measure)
+        return f"{listed(returns, 'g')}; {errors.max():.2f}"
 
-    print_table(["Algorithm", "Return", "Largest value error", "CPU s"], list(map(row, algs)))
+    rows = [[f"`{alg}`", *(cell(game, alg) for game in games)] for alg in algs]
+    print_table(["Algorithm", *(f"`{game}`" for game in games)], rows)
 
 
 def predator_prey(algs: Sequence[str], seeds: int, steps: int | None) -> None:
@@ -101,22 +103,20 @@ def listed(values: Sequence[float] | np.ndarray, form: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "tasks", nargs="+", choices=["two_step", "qtran", "qplex", "predator_prey", "3m"]
-    )
+    parser.add_argument("tasks", nargs="+", choices=[*SMALL_GAMES, "predator_prey", "3m"])
     parser.add_argument("--alg", default=MIXERS, help="separated by commas")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--steps", type=int, help="default: the fast preset's")
     args = parser.parse_args()
     request = args.alg.split(","), args.seeds, args.steps
-    for task in args.tasks:
-        print(f"\n{task}, on {hardware()}\n")
-        if task == "3m":
-            battle(*request)
-        elif task == "predator_prey":
-            predator_prey(*request)
-        else:
-            small_game(task, *request)
+    print(hardware())
+    if games := [task for task in args.tasks if task in SMALL_GAMES]:
+        print("\nReturns, and the largest error of a joint value\n")
+        small_games(games, *request)
+    for task, measure in {"predator_prey": predator_prey, "3m": battle}.items():
+        if task in args.tasks:
+            print(f"\n{task}\n")
+            measure(*request)
 
 
 if __name__ == "__main__":

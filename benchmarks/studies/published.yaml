@@ -7,13 +7,16 @@ cases:
     table: smac
     env: battle:2s3z
     alg: qmix
-    settings: {preset: pymarl2, steps: 2000000, eval_every: 40000}
+    settings: {preset: pymarl2, steps: 1000000}
     curves: [eval_win_rate]
     notes: {StarCraft II: 100% at 10M steps}
-  - {<<: *papers, env: "battle:5m_vs_6m", notes: {StarCraft II: "15%, 45% and 68% at 0.5M, 1M and 2M"}}
+  - <<: *papers
+    env: battle:5m_vs_6m
+    settings: {preset: pymarl2, steps: 2000000}
+    notes: {StarCraft II: "15%, 45% and 68% at 0.5M, 1M and 2M"}
   - <<: *papers
     env: battle:6h_vs_8z
-    settings: {preset: pymarl2, steps: 2000000, eval_every: 40000, td_lambda: 0.3, epsilon_anneal: 500000}
+    settings: {preset: pymarl2, steps: 2000000, td_lambda: 0.3, epsilon_anneal: 500000}
     notes: {StarCraft II: "0%, 0% and 28% at 0.5M, 1M and 2M"}
 
   - &foraging
@@ -23,7 +26,7 @@ cases:
     alg: qmix
     settings: {env.team_reward: sum}
     notes: {EPyMARL: 0.96 within 2M steps}
-  - {<<: *foraging, alg: mappo, notes: {EPyMARL: 1.00 within 20M}}
+  - {<<: *foraging, alg: mappo, settings: {env.team_reward: sum, steps: 2000000}, notes: {EPyMARL: 1.00 within 20M}}
   - table: outside
     env: gym:rware:rware-tiny-4ag-v2
     task: RWARE tiny-4ag

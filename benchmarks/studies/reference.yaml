@@ -1,3 +1,3 @@
 sweep: configs/reference.yaml
 keep: true
-columns: [final, steps, cpu_seconds]
+columns: {battle: [final, rise], others: [final, rise, steps]}

@@ -1,13 +1,15 @@
-# MADDPG's defaults on the ball games.
-columns: [final, best, steps_to_target, cpu_seconds]
+# MADDPG's defaults on the ball games, and untrained teams.
+columns: {"": [final, best, steps_to_target, cpu_seconds], scripts: [final]}
 cases:
   - env: sport:soccer
     alg: maddpg
     seeds: [1, 2, 3, 4, 5]
+    keep: true
     target: {win_rate: 0.8}
     notes: {Target: 80%}
   - env: sport:tennis
     alg: maddpg
+    keep: true
     target: {return: 1.0}
     notes: {Target: 1.0}
   - env: sport:soccer
@@ -16,3 +18,9 @@ cases:
     method: "`maddpg`, `shaping=0`"
     target: {win_rate: 0.8}
     notes: {Target: 80%}
+
+  - &script {table: scripts, env: "sport:tennis", play: [random, heuristic], episodes: 1000}
+  - {<<: *script, env: "sport:soccer"}
+  - {<<: *script, env: "sport:soccer", settings: {env.opponent: random}, task: "The same, `env.opponent=random`"}
+  - {<<: *script, env: "sport:half_field"}
+  - {<<: *script, env: "sport:half_field", settings: {env.keeper: true}, task: "The same, `env.keeper=true`"}

@@ -7,7 +7,6 @@ import pytest
 import marl
 from benchmarks.reference import kept_cases, planned
 from marl.analysis.reference import FOLDER
-from marl.common.files import read_json
 from marl.store.folder import RunFolder
 
 
@@ -21,9 +20,7 @@ def runs():
 def test_every_run_is_kept_and_compared(runs):
     comparison = marl.compare(FOLDER)
     assert comparison.skipped == []
-    paths = set(map(Path, comparison.frame.path))
-    # Runs that release 0.1.0 stored, in format 1, stay until a study replaces them.
-    assert {path for path in paths if read_json(path / "run.json")["format"] > 1} == set(runs)
+    assert set(map(Path, comparison.frame.path)) == set(runs)
 
 
 def test_each_finished_with_todays_settings(runs):

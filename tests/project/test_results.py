@@ -45,5 +45,9 @@ def test_a_table_shows_every_seed_and_what_has_not_been_run(tmp_path, monkeypatc
         "| `battle:3m` | `qmix`, `fast` | 50% (90%, 50%, 20%) | 2.4M (45k, 2.4M, never) | 99% |",
         "| Not run | `vdn`, `fast` on `battle:3m` |  |  |  |",
     ]
+    assert tables.table("demo across methods").splitlines()[::2] == [
+        "| Task | `qmix`, `fast` |",
+        "| `battle:3m` | 50% (90%, 50%, 20%); 2.4M |",
+    ]
     stale = "<!-- results: demo -->\n\n| 99% |\n\nText.\n"
     assert with_results(stale) == f"<!-- results: demo -->\n\n{tables.table('demo')}\nText.\n"

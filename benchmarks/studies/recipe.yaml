@@ -1,0 +1,2 @@
+sweep: configs/sweep_recipe.yaml
+columns: [steps, cpu_seconds, final]

@@ -1,0 +1,84 @@
+format: 2
+env:
+  name: game:bit_flip
+  bits: 15
+alg: qmix
+preset: fast
+seed: 11
+steps: 100000
+schedule_steps: 100000
+n_envs: 16
+eval_every: 5000
+eval_episodes: 32
+held_out: {}
+keep_every: null
+init_from: null
+dataset: null
+model: null
+stop_at_win_rate: null
+stop_at_return: null
+confirm_episodes: 200
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+static: false
+cuda_graphs: true
+simulate_on: device
+tensorboard: false
+wandb_project: null
+callbacks: {}
+agent: null
+hidden: 64
+layers: 1
+recurrent: true
+layer_norm: false
+standardise: false
+image_encoder: small
+bfloat16: false
+dueling: false
+sharing: all
+previous_action: false
+teammate_actions: false
+agent_id: true
+score_targets: false
+sort_units: false
+gamma: 0.95
+lr: 0.002
+lr_final_share: 1.0
+grad_clip: 10.0
+bootstrap_timeouts: true
+batch_size: 16
+window: null
+buffer_episodes: 5000
+buffer_steps: null
+warmup_episodes: 16
+warmup_steps: 0
+updates_per_episode: 0.25
+updates_per_step: 0.005
+clip_rewards: false
+reward_scale: 1.0
+normalise_rewards: false
+priority: 0.0
+priority_beta: 0.4
+her: 4
+her_strategy: future
+optimiser: adam
+optimiser_eps: 1.0e-08
+weight_decay: 0.0
+loss_scale: 1.0
+double_q: true
+td_lambda: 0.0
+target_period: 20
+target_tau: 1.0
+epsilon_start: 1.0
+epsilon_end: 0.1
+epsilon_anneal: 20000
+epsilon_unit: steps
+policy_tau: 1.0
+head_gain: 1.0
+skip_dead: false
+mixer:
+  embed: 32
+  hypernet_hidden: 64
+  hypernet_layers: 2
+  max_slope: null

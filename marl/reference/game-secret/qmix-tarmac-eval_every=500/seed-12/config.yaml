@@ -1,0 +1,92 @@
+format: 2
+env:
+  name: game:secret
+  agents: 3
+  goals: 4
+alg: qmix
+preset: fast
+seed: 12
+steps: 10000
+schedule_steps: 10000
+n_envs: 16
+eval_every: 500
+eval_episodes: 32
+held_out: {}
+keep_every: null
+init_from: null
+dataset: null
+model: null
+stop_at_win_rate: null
+stop_at_return: null
+confirm_episodes: 200
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+static: false
+cuda_graphs: true
+simulate_on: device
+tensorboard: false
+wandb_project: null
+callbacks: {}
+agent:
+  name: tarmac
+  hidden: 64
+  key: 16
+  value: 32
+  messages: true
+  layer_norm: true
+  agent_id: true
+hidden: 64
+layers: 1
+recurrent: true
+layer_norm: false
+standardise: false
+image_encoder: small
+bfloat16: false
+dueling: false
+sharing: all
+previous_action: true
+teammate_actions: false
+agent_id: true
+score_targets: false
+sort_units: false
+gamma: 0.99
+lr: 0.003
+lr_final_share: 1.0
+grad_clip: 10.0
+bootstrap_timeouts: true
+batch_size: 16
+window: null
+buffer_episodes: 256
+buffer_steps: null
+warmup_episodes: 16
+warmup_steps: 0
+updates_per_episode: 0.125
+updates_per_step: 0.0
+clip_rewards: false
+reward_scale: 1.0
+normalise_rewards: false
+priority: 0.0
+priority_beta: 0.4
+her: 0
+her_strategy: future
+optimiser: adam
+optimiser_eps: 1.0e-08
+weight_decay: 0.0
+loss_scale: 1.0
+double_q: true
+td_lambda: 0.8
+target_period: 5
+target_tau: 1.0
+epsilon_start: 1.0
+epsilon_end: 0.05
+epsilon_anneal: 5000
+epsilon_unit: steps
+policy_tau: 1.0
+head_gain: 1.0
+skip_dead: true
+mixer:
+  embed: 32
+  hypernet_hidden: 64
+  hypernet_layers: 2
+  max_slope: null
