@@ -20,6 +20,14 @@ def by_distance(spec: EnvSpec) -> dict[str, Any]:
     return {"score_targets": True, "sort_units": True, "agent_id": False} if spec.targets else {}
 
 
+def is_hard_battle(spec: EnvSpec) -> bool:
+    """Focused fire wins an even fight, but not for a team that is outnumbered or drawn at random.
+
+    One that is drawn anew for each battle has no roles.
+    """
+    return spec.targets is not None and (spec.targets.count > spec.n_agents or not spec.roles)
+
+
 def fast(spec: EnvSpec) -> dict[str, Any]:
     steps = min(1_000_000, 10_000 * spec.horizon)
     return {"steps": steps, "eval_every": steps // 50, "n_envs": 16, **by_distance(spec)}

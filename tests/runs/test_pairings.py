@@ -27,6 +27,18 @@ def test_an_algorithm_keeps_its_own_rules_under_strong(tmp_path):
     assert not config("trpo").recurrent and not config("hatrpo", "game:qtran").recurrent
 
 
+@pytest.mark.parametrize("alg", ["qmix", "mappo"])
+def test_a_hard_battle_gets_the_learner_of_strong_by_default(tmp_path, alg):
+    def is_strong(name):
+        default, strong = (
+            plan_run({"env": f"battle:{name}", "alg": alg} | preset, out=tmp_path).config
+            for preset in ({}, {"preset": "strong"})
+        )
+        return default == strong
+
+    assert list(map(is_strong, ["3m", "5m_vs_6m", "protoss_5_vs_5"])) == [False, True, True]
+
+
 def test_strong_evaluates_long_games_as_seldom_as_the_default_does(tmp_path):
     pytest.importorskip("ale_py")
     run = plan_run({"env": "atari:Pong", "alg": "dqn", "preset": "strong"}, out=tmp_path).run

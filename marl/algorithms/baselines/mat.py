@@ -19,7 +19,7 @@ _SOAP = {"optimiser": "soap", "lr": 5e-3, "lr_final_share": 0.1, "weight_decay":
 
 def _fast(spec: marl.EnvSpec) -> dict[str, Any]:
     battle = {"steps": 200_000, "gamma": 0.97, "gae_lambda": 0.85, "entropy_weight": 0.015}
-    return _SOAP | {"n_envs": 16} | (battle if spec.targets else {})
+    return _SOAP | {"n_envs": 16, "eval_every": 20_000} | (battle if spec.targets else {})
 
 
 def _paper(spec: marl.EnvSpec) -> dict[str, Any]:

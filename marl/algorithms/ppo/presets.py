@@ -1,9 +1,25 @@
-"""Settings for MAPPO and IPPO, as rules from the task."""
+"""Settings for MAPPO and IPPO, as rules from the task.
+
+Where `paper` departs from marlbenchmark/on-policy:
+
+- A rollout there is 8 x 400 steps on SMAC, cut across episodes. Here it is whole episodes, taken to
+  last the time limit, or half of it in battles.
+- Their GRU trains on chunks of 10 steps from stored states; ours on whole episodes from an empty
+  memory.
+- Their layer norm is on the input, after each ReLU and after the GRU; ours before each ReLU.
+- In battles their MAPPO's critic has a state written for each agent, blank after its death; ours
+  has the task's state beside the agent's observation.
+- Their return statistics are updated at each gradient step, with a variance of at least 0.01; ours
+  once per rollout, with outliers clipped and a variance of at least 1e-10.
+- Their continuous actions are a plain Gaussian around a linear output; ours are clipped, around a
+  tanh.
+- They use tanh on `simple_spread` and ReLU elsewhere; we use ReLU throughout.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
-from marl.algorithms.presets import Preset, by_distance
+from marl.algorithms.presets import Preset, by_distance, is_hard_battle
 from marl.algorithms.published import Benchmark
 from marl.common.errors import UserError
 from marl.common.spec import EnvSpec
@@ -22,7 +38,12 @@ def _for_battles(spec: EnvSpec) -> dict[str, Any]:
 
 
 def fast(spec: EnvSpec) -> dict[str, Any]:
-    """For cheap environments, where time goes to learning: few passes over fresh episodes."""
+    """For cheap environments. A hard battle gets the learner of `strong`, on half its budget."""
+    return strong(spec) | {"steps": 2_000_000} if is_hard_battle(spec) else _light(spec)
+
+
+def _light(spec: EnvSpec) -> dict[str, Any]:
+    """Time goes to learning, so there are few passes over fresh episodes."""
     return {
         "steps": 1_000_000,
         "n_envs": 32,
@@ -40,7 +61,7 @@ def strong(spec: EnvSpec) -> dict[str, Any]:
     """For hard maps: SOAP, on a rate that decays, and advantages with less noise."""
     if spec.targets is None:
         return general(spec) | {"optimiser": "soap"}
-    return fast(spec) | {
+    return _light(spec) | {
         "steps": 4_000_000,
         "n_envs": 64,
         "eval_every": 50_000,
@@ -115,7 +136,7 @@ def sample_efficient(spec: EnvSpec) -> dict[str, Any]:
 
 def gpu(spec: EnvSpec) -> dict[str, Any]:
     """For a card, where a rollout or an update takes about as long at any size: few of both."""
-    return fast(spec) | {
+    return _light(spec) | {
         "static": True,
         "steps": 5_000_000,
         "n_envs": 256,

@@ -1,8 +1,15 @@
-"""Settings for the Q-learners, as rules from the task."""
+"""Settings for the Q-learners, as rules from the task.
+
+`skip_dead` changes the mixer's input, so `pymarl`, `pymarl2` and `paper` leave it off, as does
+`iql`. With `policy_tau` below 1, exploration and `value_estimate` still use the latest weights.
+
+`fast` is not tuned for `game:predator_prey`: in 100,000 steps, teams learn only to avoid the
+penalty.
+"""
 
 from typing import Any
 
-from marl.algorithms.presets import Preset, by_distance
+from marl.algorithms.presets import Preset, by_distance, is_hard_battle
 from marl.algorithms.q_learning import atari_presets
 from marl.common.spec import EnvSpec
 
@@ -122,12 +129,8 @@ def _goal_task() -> dict[str, Any]:
 
 
 def fast(spec: EnvSpec) -> dict[str, Any]:
-    """For cheap environments, where time goes to learning.
-
-    Focused fire wins an even fight. A team that is outnumbered, or drawn anew for each battle and
-    so without roles, has more to learn, and gets the learner of `strong` on half its budget.
-    """
-    if spec.targets and (spec.targets.count > spec.n_agents or not spec.roles):
+    """For cheap environments. A hard battle gets the learner of `strong`, on half its budget."""
+    if is_hard_battle(spec):
         return _hard_battle(spec) | {"steps": 2_000_000}
     return light(spec)
 
