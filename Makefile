@@ -33,8 +33,9 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# The variable silences the theme's notice about its own future, which is not about these pages.
 docs: .venv/docs.stamp
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 	@echo "The manual is in site/. To read and search it, run $(BIN)/mkdocs serve."
 
 bench: .venv/dev.stamp

@@ -1,15 +1,18 @@
-"""MkDocs hooks: the README as the home page, and the API page from the docstrings."""
+"""MkDocs hooks: the README as the home page, the API page, and the source that pages cite."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
-from mkdocs.structure.files import File, Files
+from mkdocs.structure.files import File, Files, InclusionLevel
+from mkdocs.structure.pages import Page
 from pymdownx.slugs import slugify
 
 import marl
 
 ROOT = Path(__file__).parents[1]
+OUTSIDE = re.compile(r"(?<=\]\()\.\./([^)]*)")  # a link to the rest of the repository
 RESULTS = [
     "marl.runs.train.TrainResult",
     "marl.tools.evaluate.Evaluation",
@@ -26,13 +29,32 @@ def on_config(config: MkDocsConfig) -> None:
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     files.append(File.generated(config, "index.md", content=re.sub(r'(?<=[("])docs/', "", readme)))
+    pages = (path.read_text(encoding="utf-8") for path in ROOT.glob("docs/*.md"))
+    cited = {link for page in pages for link in OUTSIDE.findall(page)}
+    for name, text in dict(page for link in cited for page in source_pages(ROOT / link)).items():
+        content = f"---\nsearch: {{exclude: true}}\n---\n# `{name}`\n\n{text}"
+        hidden = InclusionLevel.NOT_IN_NAV
+        files.append(File.generated(config, f"source/{name}.md", content=content, inclusion=hidden))
     return files
 
 
-def on_page_markdown(markdown: str, **_: object) -> str:
-    # The site holds only docs/, so a link to the rest of the repository becomes its text.
-    markdown = re.sub(r"\[([^\[\]]+)\]\(\.\./[^)]*\)", r"\1", markdown)
-    return markdown.replace("<!-- docstrings -->", docstrings())
+def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
+    if page.file.src_uri.startswith("source/"):
+        return markdown
+    return OUTSIDE.sub(r"source/\1.md", markdown).replace("<!-- docstrings -->", docstrings())
+
+
+def source_pages(path: Path) -> Iterator[tuple[str, str]]:
+    """The name and Markdown of a file, or of a folder and everything in it."""
+    name = path.relative_to(ROOT).as_posix()
+    if path.is_file():
+        text = path.read_text(encoding="utf-8")
+        yield name, text if path.suffix == ".md" else f"````{path.suffix[1:]}\n{text}````\n"
+        return
+    inside = [each for each in sorted(path.glob("[!.]*")) if each.name != "__pycache__"]
+    yield name, "".join(f"- [`{each.name}`]({path.name}/{each.name}.md)\n" for each in inside)
+    for each in inside:
+        yield from source_pages(each)
 
 
 def docstrings() -> str:
