@@ -47,7 +47,10 @@ def _down(study: Study, cases: list[Case], columns: list[str]) -> list[list[str]
             cells = [_cell(case, study.rows(case), key) for key in columns]
             texts = [str(case.notes.get(title, "")) for title in notes]
             lines.append(["" if place else task, _method(case), *cells, *texts])
-    return lines
+    # A task or method that several rows all share is left to the text.
+    shared = [i for i, name in enumerate((_task, _method)) if len(set(map(name, cases))) == 1]
+    hidden = shared if len(shared) == 1 else []
+    return [[cell for i, cell in enumerate(line) if i not in hidden] for line in lines]
 
 
 def _across(study: Study, cases: list[Case], columns: list[str], across: str) -> list[list[str]]:
@@ -84,11 +87,9 @@ def _task(case: Case) -> str:
 
 
 def _method(case: Case) -> str:
-    """With the preset and the agent that were asked for. In battles the default is named too."""
+    """With the preset and the agent that were asked for."""
     chosen = [f"`{case.settings[key]}`" for key in ("preset", "agent") if key in case.settings]
-    name = case.method or ", ".join([f"`{case.alg}`" if case.alg else str(case.play), *chosen])
-    is_default = case.alg and case.env.startswith("battle:") and "preset" not in case.settings
-    return f"{name}, `fast`" if is_default else name
+    return case.method or ", ".join([f"`{case.alg}`" if case.alg else str(case.play), *chosen])
 
 
 def _cell(case: Case, rows: list[Row], key: str) -> str:
@@ -108,9 +109,12 @@ def _cell(case: Case, rows: list[Row], key: str) -> str:
         form = "{:.0%}".format if by_wins else _number
     values = [math.inf if value is None else value for value in values]
     texts = list(map(form, values))
-    is_budget = key == "steps" and len(set(texts)) == 1
-    each = "" if len(texts) == 1 or is_budget else f" ({', '.join(texts)})"
-    return form(statistics.median(values)) + each
+    median = form(statistics.median(values))
+    is_budget = key == "steps" and max(values) <= 1.03 * min(values)  # the last rollout overshoots
+    if len(texts) == 1 or is_budget:
+        return median
+    each = ", ".join(texts) if len(set(texts)) > 1 else f"all {len(texts)}"
+    return f"{median} ({each})"
 
 
 def _number(value: float) -> str:

@@ -1,5 +1,5 @@
 keep: true
-columns: [final, best, steps]
+columns: [final, steps]
 cases:
   - env: battle:3m
     alg: [coma, ia2c, maa2c]

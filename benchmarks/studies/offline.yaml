@@ -19,7 +19,6 @@ cases:
   - &online
     table: tuning
     alg: qmix
-    task: Playing, to 90%
     method: "`qmix` afresh"
     settings: {stop_at_win_rate: 0.9, eval_every: 2000}
   - <<: *online

@@ -1,5 +1,5 @@
 # MADDPG's defaults on the ball games, and untrained teams.
-columns: {"": [final, best, steps_to_target, cpu_seconds], scripts: [final]}
+columns: {"": [final, steps_to_target, steps], scripts: [final]}
 cases:
   - env: sport:soccer
     alg: maddpg

@@ -1,7 +1,8 @@
 # QMIX's variants and prioritised replay beside QMIX, and TarMAC with and without messages.
 seeds: [1, 2, 3]
 columns:
-  error: [final, value_estimate, value_earned]
+  chain: [value_estimate]
+  gaps: [final, value_estimate, value_earned]
   messages: [final, steps]
 cases:
   - env: game:chain
@@ -9,18 +10,18 @@ cases:
     alg: [qmix, ensemble_qmix, averaged_qmix, res_qmix]
     settings: {env.actions: 8, td_lambda: 0, steps: 10000, eval_every: 500}
     curves: [value_estimate, value_earned]
-    table: error
+    table: chain
   - env: battle:3m
     alg: [qmix, ensemble_qmix, averaged_qmix, res_qmix]
     settings: {steps: 100000, eval_every: 5000}
     curves: [value_estimate, value_earned]
-    table: error
+    table: gaps
   - env: battle:3m
     alg: qmix
     method: "`qmix`, `priority=0.6`"
     settings: {steps: 100000, eval_every: 5000, priority: 0.6}
     curves: [value_estimate, value_earned]
-    table: error
+    table: gaps
   - &spread
     env: pettingzoo:mpe2.simple_spread_v4
     task: MPE spread
@@ -28,7 +29,7 @@ cases:
     settings: &brief {steps: 50000, eval_every: 5000, epsilon_anneal: 25000, eval_episodes: 16}
     episodes: 100
     curves: [value_estimate, value_earned]
-    table: error
+    table: gaps
   - <<: *spread
     alg: qmix
     method: "`qmix`, `priority=0.6`, on whole episodes"
@@ -37,7 +38,7 @@ cases:
     task: MPE spread
     play: random
     episodes: 100
-    table: error
+    table: gaps
 
   - env: game:secret
     alg: qmix

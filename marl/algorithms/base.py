@@ -108,6 +108,25 @@ class Algorithm(ABC):
     It keeps no random state. `rng` and torch's global generator depend only on the run's seed and
     the rollout's number, and are renewed before construction, before playing and before learning.
     All other state must be reachable through `state_dict`.
+
+    What a subclass may declare:
+
+    - `presets`: settings, or functions of `spec`, by name. They may hold the run's settings, but
+      name no plug-in. An inherited preset is overlaid, and a new one is laid over the task's
+      default; `paper` starts from the config's defaults. A default that your config declares
+      replaces the inherited presets' value.
+    - `paper_by_task`: what changes in `paper` on a suite (`smac`, `smacv2`, `mpe`) or a task.
+    - `agent_class`: the method's own agent, or a shipped one's name. The instance is
+      `self.online["agents"].agent`.
+    - `action_kinds`: any of "discrete", "multi_discrete", "continuous" and "parameterised".
+    - `needs_dataset`: it learns from data sets alone.
+    - `capturable`: CUDA graphs may replay it. Take steps as `self.run_step(method, batch, *flags)`;
+      whatever changes between steps must reach the method as a tensor or a flag.
+
+    `self.online["agents"](batch)` gives [F, N, K], and with `skip_dead=True` zeros for the dead, in
+    less time. Evaluation plays `self.policy.greedy(outputs, avail)`: the best available output, or
+    its tanh for continuous actions, which lie in [-1, 1]. `self.progress` has `steps`, `episodes`
+    and the schedule's `share`.
     """
 
     config: AlgorithmConfig

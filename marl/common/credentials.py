@@ -2,6 +2,10 @@
 
 `api_key: hunter2` becomes `api_key: ${MARL_ENV_API_KEY}`. The value lives in that environment
 variable, and is put back only for the environment's constructor.
+
+Secrets are recognised at any depth: by names such as `api_key`, `password`, `auth` and
+`credentials`; in URLs and connection strings; and by prefixes such as `sk-`. `key`, `token`,
+`license` and `secret` count unless the value is a short word or number.
 """
 
 import os

@@ -2,6 +2,14 @@
 
 Every reader upgrades what it has read, in memory, and then loads it strictly. So a default may
 change and a key may be renamed, as long as a step here says what older files meant.
+
+A setting that an earlier format lacks takes the value that gives the run its old meaning. A
+config.yaml of format 1 is recognised by its keys. In any other `--config` file, the preset fills
+the gaps.
+
+A command asks for other settings than a stored run's if it gives one differently, or omits one in
+run.json's `changed` that now differs. A run without run.json must be given whatever differs from
+today's.
 """
 
 from collections.abc import Callable, Mapping

@@ -58,6 +58,9 @@ class Batch:
 
     A packed batch has no other rows. A static one repeats each last frame, with nobody alive, up
     to one length for all, so that a captured CUDA graph can take one batch after another.
+
+    It holds unscaled `obs` [F, N, O] and `state` [F, S]; `avail` and `previous_actions` [F, N, A];
+    `alive`, `actions` and any `agent_rewards` [F, N]; and `reward`, `terminated` and `is_step` [F].
     """
 
     obs: Tensor  # [F, N, O], float32 even for images

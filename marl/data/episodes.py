@@ -23,6 +23,9 @@ class Episodes:
     Frame t is what the agents saw before action t, so an episode of L steps has L + 1 frames.
     Fields mean what they do in `Step`. Frames and actions stay where they were played, and the
     outcomes, which are small and which the host reports, are always NumPy arrays.
+
+    A callback gets NumPy arrays: `obs`, `state`, `avail` and `alive` [B, T + 1, ...], `actions`,
+    `reward` and `valid` [B, T, ...], and `won` [B].
     """
 
     obs: Array  # [B, T + 1, N, O]

@@ -2,6 +2,11 @@
 
 An agent's memory depends on the goal that it has been shown, so a copy has one goal from its
 first step to its last, rather than one per transition.
+
+Where success ends episodes, a copy terminates at its first success, so `future` and `episode`
+coincide. Goals that hold from the start are passed over, which can leave an episode no copy. An
+ending caused by the original goal becomes a time-out; other terminations stay. Where agents have
+their own rewards, each gets the recomputed team reward.
 """
 
 from dataclasses import dataclass, replace

@@ -51,6 +51,10 @@ def check_algorithm(
 
     It trains briefly with `settings`, on a made-up task for each of its kinds of action or on one
     of `spec`'s sizes, and again with a resume in the middle, which must change nothing.
+
+    As before every run, it is checked for misspelt overrides, shapes, illegal actions, figures that
+    are not finite, losses without a gradient or an optimiser, and inexact resume. Only this check
+    also requires that the agents' weights move.
     """
     if not (isinstance(algorithm, type) and issubclass(algorithm, Algorithm)):
         raise UserError(f"An algorithm must extend marl.Algorithm, and {algorithm!r} does not.")

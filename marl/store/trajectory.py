@@ -1,6 +1,9 @@
 """Recorded episodes: seeds and actions, from which the environment rebuilds all the rest.
 
 That takes the same rules, so a trajectory also holds what its frames showed, where it can.
+
+The file holds the environment's name, options and versions, and each episode's `seed`, `actions`
+(placeholders for `heuristic`), `rewards`, `score`, `won` and a `checksum` of all that was seen.
 """
 
 import hashlib

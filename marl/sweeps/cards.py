@@ -1,4 +1,8 @@
-"""Sharing GPUs between runs."""
+"""Sharing GPUs between runs.
+
+A run goes to the visible card with the fewest runs that has room for its estimate and 1 GiB more;
+one that exceeds every card gets the largest to itself. On the host it counts for 1.5 GiB more.
+"""
 
 import math
 import os

@@ -1,4 +1,10 @@
-"""The joint values that a run has learned in a small game, beside the true ones."""
+"""The joint values that a run has learned in a small game, beside the true ones.
+
+On payoff games the tables are `true`, the return of best play; `learned`, the joint value (Q_tot,
+QTRAN's Q_jt, weighted QMIX's Q*, or the mean of IQL's estimates); and `factored`, what the agents
+maximise where that differs, which need only peak where `true` does. Agents with a memory reach a
+later state by the lowest-numbered actions that lead to it.
+"""
 
 import os
 from dataclasses import dataclass, replace

@@ -23,7 +23,10 @@ class _Run(Protocol):
 
 
 class RunView:
-    """What a callback may know of its run, and ask of it."""
+    """What a callback may know of its run, and ask of it.
+
+    It has the run's `path`, `spec`, `steps` and `status`.
+    """
 
     def __init__(self, run: _Run, path: Path) -> None:
         self._run = run

@@ -4,6 +4,13 @@ A rollout starts from a replayed frame, follows the exploring policy, and bootst
 off. Recurrent agents get the episode's real steps before that frame too, so most of their
 "imagined" batch is real. Real and imagined updates come in random order, and target networks follow
 both.
+
+A tenth of replay's steps never train the model; a run with `--her` whose episodes are too short to
+have any is stopped. `model_error_frame`, `_reward`, `_masks` and `_ending` in metrics.csv are its
+squared errors on those: 0 is exact, and 1 is no better than copying an unrelated step. Rollouts
+last `model.tolerance` over the largest error, rounded down and at most `model.length`. At 0 the run
+learns exactly as it would without a model. `model_share` is the share of updates that were
+imagined.
 """
 
 import math

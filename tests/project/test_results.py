@@ -49,5 +49,11 @@ def test_a_table_shows_every_seed_and_what_has_not_been_run(tmp_path, monkeypatc
         "| Task | `qmix`, `fast` |",
         "| `battle:3m` | 50% (90%, 50%, 20%); 2.4M |",
     ]
+    for seed, steps in [(1, 100_000), (2, 101_000)]:
+        result = {"final": {"win_rate": 1.0, "return": 1.0}, "steps_to_target": steps}
+        demo.record(demo.cases[1].key | {"seed": seed} | result)
+    assert tables.table("demo").splitlines()[3] == (
+        "| `vdn`, `fast` | 100% (all 2) | 100k (100k, 101k) | 99% |"
+    )
     stale = "<!-- results: demo -->\n\n| 99% |\n\nText.\n"
     assert with_results(stale) == f"<!-- results: demo -->\n\n{tables.table('demo')}\nText.\n"

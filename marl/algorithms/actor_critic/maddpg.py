@@ -103,6 +103,9 @@ class MADDPG(Deterministic):
     Choices get their gradient from a straight-through Gumbel-softmax, and are played as one-hots.
     With `soft_choices`, the relaxed draw is played, stored and bootstrapped from, as in
     openai/maddpg.
+
+    Its one entry of `losses` is `critic`. The actors' loss follows the critics' step, and yours is
+    added to it.
     """
 
     config: MADDPGConfig

@@ -1,4 +1,14 @@
-"""Settings for the actor-critic methods, as rules from the task."""
+"""Settings for the actor-critic methods, as rules from the task.
+
+Where `paper` departs from its source:
+
+- All: gradients are clipped by their whole norm, not per tensor.
+- `maddpg`: outside MPE, continuous actors are a tanh with added noise, not Gaussian, and choices
+  are hard and bootstrap from the greedy one. Evaluation has no noise.
+- `matd3`: it smooths its targets and respects terminations.
+- `masac`: layers of 64, and one update per step.
+- `pddpg`: four ReLU layers of 512, not leaky ones from 1,024 down to 128.
+"""
 
 from collections.abc import Mapping
 from typing import Any

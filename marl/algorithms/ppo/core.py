@@ -106,6 +106,12 @@ class PPO(Algorithm):
 
     That is "log_prob" and "advantage", both [F, N], and for the critic's K values "value",
     normalised, and "returns", in the reward's units, both [F, K].
+
+    Its `losses` are `value` and `policy`, logged as `value_loss` and `policy_loss`. Change the
+    critic with `build_critic` and `values`; `critic_input=obs` gives IPPO. Change the order of
+    steps with `improve`, which yields a `run_step(update, batch)` for each of `passes`. Change the
+    objective with `policy_loss`, from `decisions`: its `log_ratio`, `advantage`, `entropy`,
+    `kl_from(old)`, `mean(x)` and `spread(x)` to [F, N].
     """
 
     config: PPOConfig

@@ -1,4 +1,8 @@
-"""Double DQN's settings for Atari, where a Q-learner is a team of one."""
+"""Double DQN's settings for Atari, where a Q-learner is a team of one.
+
+Unlike in CleanRL, a lost life ends nothing and FIRE is not pressed for the agent. `paper`'s replay
+takes up to 10 GB.
+"""
 
 from typing import Any
 

@@ -73,6 +73,11 @@ class QLearner(ValueLearner):
 
     The loss is DQN's, (Q_tot - y)^2 (Rashid et al., 2018, eq. 6). The target y is a lambda-return
     over the target's values of the online agents' greedy actions (van Hasselt et al., 2016).
+
+    Its `losses` are `td` and `penalty`. The mixer comes from `--set mixer=` or `mixer_class`:
+    `qmix` (the default), `vdn`, `qatten`, `dmaq`, `dmaq_qatten`, `iql` for none, or yours. Change
+    the targets with `next_values` or `td_targets`. `self.target` is the frozen `self.online`; for
+    more such copies, extend `move_target` and `copies`.
     """
 
     config: QConfig

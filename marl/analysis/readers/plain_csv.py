@@ -1,4 +1,9 @@
-"""A free table of steps and values: one run, a column per run, or rows that name their run."""
+"""A free table of steps and values: one run, a column per run, or rows that name their run.
+
+What the columns do not say comes from the path, as in TASK/ALG_seed3.csv or
+TASK/ALG/seed_3/progress.csv. Files in one folder are seeds if their names differ only in a seed, a
+date or an id. Win rates are percentages if they have a %, or if most exceed 1.
+"""
 
 import re
 from collections.abc import Iterator

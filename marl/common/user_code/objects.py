@@ -2,6 +2,9 @@
 
 A factory in a script or a notebook has no file of its own. The script also holds the call that
 trains it, and a loop may set its globals between two such calls.
+
+Defaults and closures count too. A global that differs in every process, such as the time, makes a
+new run each time, as does another minor version of Python.
 """
 
 import dis

@@ -1,4 +1,22 @@
-"""The arrays of a file of recorded episodes, and what `marl record` says about them."""
+"""The arrays of a file of recorded episodes, and what `marl record` says about them.
+
+E episodes are padded to F frames, and an episode of L steps fills L + 1. Arrays may have any type
+of number, and axes of size 1 may be left out.
+
+- `obs` [E, F, N, O], `state` [E, F, S] and `avail_actions` [E, F, N, A]: what was seen before each
+  step, and after the last.
+- `actions` [E, F, N, K]: K is 1, the number of choices, or A for numbers in [-1, 1].
+  `actions_onehot` is written and never read.
+- `reward`, `filled` and `terminated` [E, F, 1]: an episode that has not `terminated` at its last
+  step has timed out. ODIS marks its time-outs as endings, and they are learnt so.
+- Optional: `alive` and `agent_rewards` [E, F, N], `achieved` [E, F, G], `goal` [E, G] and `won` [E,
+  1]. Without `alive`, an agent that sees only zeros and has no choice is dead.
+- Optional: the attribute `marl`, a `Header` as JSON.
+
+A file that is cut short, or holds NaN or an unavailable action, is refused with the episode or
+field. So are links, virtual data sets and external storage, and anything past 10,000 files, 10
+million episodes or 4 TiB in a file, 2 GiB in an episode, or 256 MiB in a chunk.
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -20,14 +20,17 @@ Opponents. `team` is required if agents are named as opponents, if their rewards
 share a fixed amount differently from time to time, or if flags or final rewards show one winning
 side in each episode. Agents that each collect rewards of their own are a team.
 
-Pictures. Under `images=auto`, a byte image whose first frame holds only codes below 32 is not one.
-`images=grids` adds any byte grid with sides of at least 5 (16 unless its bound is 255), and float
-ones from 0 to 1 or 255 with sides of at least 32, rounded to bytes. Agents' pictures that stand in
-for a state get the side `state_size`, or 8. `state_size=small` is 16 for a state that is a picture,
-and 8 for those.
+Pictures. A `uint8` Box from 0 to 255 with 1, 3 or 4 channels and sides of at least 32 is stored as
+bytes, and gets a convolutional encoder. Under `images=auto`, a byte image whose first frame holds
+only codes below 32 is not one. `images=grids` adds any byte grid with sides of at least 5 (16
+unless its bound is 255), and float ones from 0 to 1 or 255 with sides of at least 32, rounded to
+bytes. Agents' pictures that stand in for a state get the side `state_size`, or 8.
+`state_size=small` is 16 for a state that is a picture, and 8 for those.
 
-Masks. They are flat, or nested as Gymnasium's `sample` takes them; for MultiBinary, that is 0 or 1
-to fix a switch and 2 to leave it free. A method that gives them may take the agent.
+Masks. Failing the observation and the info, they come from a method or attribute `action_masks`,
+`action_mask` or `get_avail_actions`. They are flat, or nested as Gymnasium's `sample` takes them;
+for MultiBinary, that is 0 or 1 to fix a switch and 2 to leave it free. A method that gives them may
+take the agent.
 
 Time limits. One that is not declared is sought in trial episodes of up to 2,000 steps, and
 outlasting it later is an error. If they always report the limit as a termination, and the
@@ -47,4 +50,7 @@ parts of a Dict is flattened.
 Actions. Discrete, MultiDiscrete, MultiBinary and integer Boxes are choices, and a bounded float Box
 is reached from [-1, 1]. Tuples and Dicts combine them, and agents may differ. Choices with numbers
 are parameterised actions.
+
+Agents that leave or join. Each keeps its slot. Its last reward counts; while away it sees zeros and
+has one action.
 """

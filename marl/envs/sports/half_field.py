@@ -7,6 +7,10 @@ and angle. Powers map [-1, 1] to none..full, and angles to -180..180 degrees fro
 The half pitch is 30 x 40 m and the goal 10 m wide. A dash covers up to 1 m forward, 0.65 sideways
 and 0.3 backwards. A kick, within 1.5 m of the ball, sends it up to 25 m. A keeper stays between
 ball and goal at up to 0.4 m a step, and catches whatever passes within 1 m.
+
+The reward is Hausknecht and Stone's, in pitch lengths: the gain in nearness to the ball, +1 on
+first reaching it, 3 x the ball's progress towards the goal, and +5 for a goal. Two attackers share
+the last two, and the team gets their mean.
 """
 
 import numpy as np

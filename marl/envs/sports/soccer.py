@@ -9,6 +9,11 @@ along the heading at 11 m/s; otherwise bodies deflect it.
 
 The scripted goalie shadows the ball and clears it, and the striker gets behind it and shoots at the
 middle of the goal. One in ten of their actions is random.
+
+Both move in four directions, the goalie inside its box, and the striker also turns. Running into
+the ball kicks it. The goalie sees the ball and the other striker, and the striker everything. For a
+goal, a goal against and each step, the goalie gets +0.1, -1 and +0.001, and the striker +1, -0.1
+and -0.001. The team gets the sum.
 """
 
 from typing import Literal

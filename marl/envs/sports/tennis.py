@@ -7,6 +7,9 @@ The court is 12 m long and the net 1 m high. Actions are the velocity wanted tow
 4 m/s) and upwards (2 m/s). A racket is 1.1 m long, tilted by 35 degrees, and returns 80% of the
 speed across its strings, so a rally needs a swing. A serve lands 1.5 to 6 m to either side of the
 net, and the rackets' starting places vary too.
+
+A hitter gets +0.1 when the ball crosses, and -0.01 for netting it, hitting it out or letting it
+drop, which ends the episode.
 """
 
 import numpy as np
