@@ -1,6 +1,6 @@
 format: 2
 env:
-  name: battle:bane_vs_bane
+  name: battle:MMM2
   reward_sparse: false
   reward_only_positive: true
   reward_death_value: 10.0
@@ -19,9 +19,9 @@ env:
   move_amount: 2.0
   sight_range: null
   threads: 1
-alg: qmix
+alg: mappo
 preset: strong
-seed: 10
+seed: 12
 steps: 4000000
 schedule_steps: 4000000
 n_envs: 64
@@ -52,7 +52,7 @@ layer_norm: true
 standardise: false
 image_encoder: small
 bfloat16: false
-dueling: true
+dueling: false
 sharing: all
 previous_action: true
 teammate_actions: false
@@ -64,38 +64,19 @@ lr: 0.008
 lr_final_share: 0.05
 grad_clip: 10.0
 bootstrap_timeouts: false
-batch_size: 32
-window: null
-buffer_episodes: 1000
-buffer_steps: null
-warmup_episodes: 16
-warmup_steps: 0
-updates_per_episode: 0.0625
-updates_per_step: 0.0
-clip_rewards: false
-reward_scale: 0.5
-normalise_rewards: false
-priority: 0.0
-priority_beta: 0.4
-her: 0
-her_strategy: future
+epochs: 2
+minibatches: 2
+clip: 0.2
+gae_lambda: 0.85
+entropy_weight: 0.015
+policy_gain: 0.01
+initial_std: 0.5
 optimiser: soap
-optimiser_eps: 1.0e-06
 weight_decay: 0.1
-loss_scale: 1.0
-double_q: true
-td_lambda: 0.7
-target_period: 5
-target_tau: 1.0
-epsilon_start: 1.0
-epsilon_end: 0.02
-epsilon_anneal: 100000
-epsilon_unit: steps
-policy_tau: 0.03
-head_gain: 0.1
-skip_dead: true
-mixer:
-  embed: 16
-  hypernet_hidden: 32
-  hypernet_layers: 2
-  max_slope: null
+critic_lr: null
+critic_hidden: 64
+critic_layers: 2
+critic_recurrent: false
+critic_input: state
+critic_warmup: 0
+value_clip: null
