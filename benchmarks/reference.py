@@ -20,7 +20,7 @@ IMAGES = Path(__file__).parents[1] / "docs" / "images"
 KEPT = ("config.yaml", "run.json", "fresh.json", "metrics.csv", "*.npy")
 # Each figure's tables, and its options. Unsmoothed, eight methods cannot be told apart.
 FIGURES = {
-    "hard": (["strong.hard"], {"smooth": 3}),
+    "hard": (["strong.hard"], {"show_seeds": False}),
     "battles": (["reference.battle"], {"smooth": 5}),
     "others": (["reference.others", "sports."], {}),
     "published": (["published.smac", "published.outside"], {"smooth": 3}),

@@ -9,9 +9,13 @@ columns: [final, steps, cpu_seconds]
 cases:
   - table: hard
     env: [battle:5m_vs_6m, battle:MMM2, battle:6h_vs_8z, battle:corridor, battle:3s5z_vs_3s6z,
-      battle:3s_vs_5z, battle:2c_vs_64zg, battle:bane_vs_bane, battle:27m_vs_30m]
+      battle:3s_vs_5z, battle:27m_vs_30m]
     alg: [qmix, mappo]
     settings: {stop_at_win_rate: 0.99}
+  - table: hard  # These are won within the preset's first few evaluations.
+    env: [battle:2c_vs_64zg, battle:bane_vs_bane]
+    alg: [qmix, mappo]
+    settings: {stop_at_win_rate: 0.99, eval_every: 10000}
   - {table: hard, env: "battle:protoss_5_vs_5", alg: [qmix, mappo], settings: {stop_at_win_rate: 0.88}}
   - {table: hard, env: "battle:terran_5_vs_5", alg: [qmix, mappo], settings: {stop_at_win_rate: 0.83}}
   - {table: hard, env: "battle:zerg_5_vs_5", alg: [qmix, mappo], settings: {stop_at_win_rate: 0.64}}

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.text import Annotation
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from marl.analysis import statistics
@@ -43,7 +44,18 @@ def draw_curves(axes: Axes, panel: Panel, styles: Mapping[str, Style], options: 
     axes.set_xlim(0, 1.02 * max(curve.x[-1] for *_, curve in panel.drawn()) or 1)
     if panel.metric.endswith("win_rate"):
         axes.set_ylim(-0.03, 1.03)
+    _stack_counts(axes)
     return thinned
+
+
+def _stack_counts(axes: Axes) -> None:
+    """Move each "n=" a line further from its curve for every earlier one that ends close by."""
+    counts = [text for text in axes.texts if isinstance(text, Annotation)]
+    ends = [axes.transLimits.transform(text.xy) for text in counts]  # as shares of the panel
+    for i, text in enumerate(counts):
+        close = sum((abs(end - ends[i]) < (0.2, 0.1)).all() for end in ends[:i])
+        across, up = text.xyann
+        text.xyann = across, up + math.copysign(8 * close, up)
 
 
 def marked(x: np.ndarray, style: Style) -> list[int]:

@@ -67,6 +67,16 @@ def test_a_seed_that_stops_early_gets_no_invented_tail(tmp_path):
     assert (equal.table.final[0], equal.warnings) == (pytest.approx(0.3), [])
 
 
+def test_counts_of_seeds_do_not_cover_each_other(tmp_path):
+    for alg in "qmix", "vdn":
+        own_run(tmp_path / alg / "a", alg=alg, wins=(0, 0.4, 0.8))
+        own_run(tmp_path / alg / "b", alg=alg, steps=(0, 1000), wins=(0, 0.2), seed=1)
+    figure = marl.compare(tmp_path).figure()
+    figure.draw_without_rendering()
+    first, second = (text.get_window_extent() for text in figure.axes[0].texts)
+    assert not first.overlaps(second)
+
+
 def test_seeds_that_end_a_few_steps_apart_count_as_ending_together(tmp_path):
     for seed, end in enumerate((1500, 2000, 2007, 2013)):
         own_run(tmp_path / str(seed), seed=seed, steps=(0, 1000, end))
