@@ -21,6 +21,8 @@ def curves_caption(panels: list[Panel], options: Options, thinned: bool) -> list
         parts.append("Thin lines: single seeds.")
     if thinned:
         parts.append("Dashed: only some of the seeds cover this part.")
+        if any(run.at_target for panel in panels for run in panel.runs):
+            parts.append("Those that stopped at a target keep their last value.")
     if any(group.left_out for panel in panels for group in panel.groups):
         parts.append("Dotted, ending in a cross: seeds that are left out of their line.")
     return [" ".join(parts + smoothing_note(panels, options))]

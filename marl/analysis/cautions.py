@@ -7,17 +7,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from marl.analysis.grouping import Group, Panel
+from marl.analysis.options import Options
 from marl.analysis.runs import OWN_FORMAT, UNKNOWN_UNIT, Run, split
 from marl.analysis.tasks import is_of_the_method
 from marl.analysis.text import count
 
 
-def cautions(panels: list[Panel]) -> list[str]:
+def cautions(panels: list[Panel], options: Options) -> list[str]:
+    advice = " --until gives all the same." * (not options.until and options.final.kind == "last")
     found = [*_reading_notes(panels), *_units(panels), *_revisions(panels)]
     for panel in panels:
-        found += [f"{panel.task}: {text}" for text in _unlike_runs(panel)]
+        found += [f"{panel.task}: {text}" for text in _unlike_runs(panel, advice)]
         for group in panel.groups:
-            found += [f"{panel.task}, {group.label}: {text}" for text in _unlike_seeds(group)]
+            name = f"{panel.task}, {group.label}"
+            found += [f"{name}: {text}" for text in _unlike_seeds(group, advice)]
     return found
 
 
@@ -65,7 +68,7 @@ def _revisions(panels: list[Panel]) -> Iterator[str]:
                     )
 
 
-def _unlike_runs(panel: Panel) -> Iterator[str]:
+def _unlike_runs(panel: Panel, advice: str) -> Iterator[str]:
     runs = panel.runs
     if panel.returns and (factor := max(run.scaled_by for run in runs)) > 1:
         yield f"means over {factor} agents were multiplied by {factor}, as the others are sums."
@@ -83,11 +86,11 @@ def _unlike_runs(panel: Panel) -> Iterator[str]:
     if panel.unit != "seconds" and ends and min(ends) < 0.9 * max(ends):
         yield (
             f"final scores come from different budgets ({count(min(ends))} to "
-            f"{count(max(ends))}). --until gives all the same."
+            f"{count(max(ends))}).{advice}"
         )
 
 
-def _unlike_seeds(group: Group) -> Iterator[str]:
+def _unlike_seeds(group: Group, advice: str) -> Iterator[str]:
     for run, ending in group.left_out.items():
         yield f"left out of the score, {ending}: {run.path}"
     if not group.runs:
@@ -96,10 +99,7 @@ def _unlike_seeds(group: Group) -> Iterator[str]:
         yield f"no seed has finished, so each counts as far as it got: {unfinished[0].path}"
     ends = [curve.x[-1] for curve in group.curves]
     if min(ends) < 0.9 * group.end and group.runs[0].unit != "seconds":
-        yield (
-            f"its seeds end between {count(min(ends))} and {count(max(ends))}. "
-            "--until gives all the same."
-        )
+        yield f"its seeds end between {count(min(ends))} and {count(max(ends))}.{advice}"
     if len(sources := _origins(group.runs)) > 1:
         shares = ", ".join(f"{number} from {source}" for source, number in sources.most_common(4))
         yield f"its seeds are pooled from several folders, as their settings agree: {shares}"

@@ -21,11 +21,12 @@ from marl.analysis.reference import matching_runs
 from marl.analysis.repeats import resolve_repeats
 from marl.analysis.runs import Curve, Request, Run, Skipped, standing
 from marl.analysis.scores import across_tasks
-from marl.analysis.text import printable
+from marl.analysis.text import count, printable
 from marl.common.errors import UserError, unknown
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+OVERSHOOT = 0.05
 
 
 def compare_runs(
@@ -57,7 +58,8 @@ def compare_runs(
     )
 
     runs, skipped = find_runs(sources, request)
-    added, unmatched = matching_runs(runs, request) if options.reference else ([], [])
+    algs = options.reference_algs
+    added, unmatched = matching_runs(runs, request, algs) if options.reference or algs else ([], [])
     harmonise(runs := runs + added)
     runs, repeats = resolve_repeats(runs)
     if any(run.curves for run in runs):
@@ -76,7 +78,7 @@ def compare_runs(
     _check_against(options, panels)
 
     uneven = settle_finals(panels, options.final, play)
-    warnings = unmatched + cautions(panels) + uneven
+    warnings = unmatched + cautions(panels, options) + uneven
     comparison = Comparison(panels, options, skipped + repeats + lacking, warnings)
     for path in outputs:
         comparison.save(path)
@@ -177,12 +179,22 @@ def _restrict(run: Run, wall_clock: bool, until: float | None) -> str | None:
     if until is not None:
         if any(curve.x[-1] >= until for curve in run.curves.values()):
             run.complete = True  # whatever became of it later
-        run.cut_short = any(curve.x[-1] > until for curve in run.curves.values())
-        cut = {name: curve.select(curve.x <= until) for name, curve in run.curves.items()}
+        ends = {name: _end(curve.x, until) for name, curve in run.curves.items()}
+        run.cut_short = any(curve.x[-1] > ends[name] for name, curve in run.curves.items())
+        run.at_target &= not run.cut_short
+        cut = {name: curve.select(curve.x <= ends[name]) for name, curve in run.curves.items()}
         run.curves = {name: curve for name, curve in cut.items() if len(curve.x)}
         if not run.curves:
             return f"It has no evaluation up to {until:g}."
+        if run.cut_short and max(curve.x[-1] for curve in run.curves.values()) < 0.9 * until:
+            run.scoring = f"not evaluated near {count(until)}, so the last evaluation before"
     return None
+
+
+def _end(x: np.ndarray, until: float) -> float:
+    """Whole episodes are played, so the evaluation that was due at `until` comes a little late."""
+    nearest = float(x[np.abs(x - until).argmin()])
+    return nearest if until < nearest <= (1 + OVERSHOOT) * until else until
 
 
 def _against_time(curve: Curve) -> Curve:

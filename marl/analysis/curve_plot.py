@@ -11,7 +11,7 @@ from matplotlib.text import Annotation
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from marl.analysis import statistics
-from marl.analysis.grouping import Panel
+from marl.analysis.grouping import Group, Panel
 from marl.analysis.options import Options
 from marl.analysis.runs import Curve
 from marl.analysis.smoothing import smooth, span_of
@@ -29,7 +29,7 @@ def draw_curves(axes: Axes, panel: Panel, styles: Mapping[str, Style], options: 
     for group in panel.groups:
         style = styles[group.label]
         if curves := [smooth(curve, span, options) for curve in group.curves]:
-            thinned |= _draw_group(axes, curves, group.end, style, options.statistic, faint)
+            thinned |= _draw_group(axes, group, curves, style, options.statistic, faint)
         for run in (run for run in group.left_out if panel.metric in run.curves):
             x, y, _ = smooth(run.curves[panel.metric], span, options)
             axes.plot(x, y, ":x", color=style["color"], lw=0.7, markevery=[-1], ms=4, mew=0.8)
@@ -66,13 +66,17 @@ def marked(x: np.ndarray, style: Style) -> list[int]:
 
 
 def _draw_group(
-    axes: Axes, curves: list[Curve], stop: float, style: Style, statistic: str, alpha: float
+    axes: Axes, group: Group, curves: list[Curve], style: Style, statistic: str, alpha: float
 ) -> bool:
-    """Draw one method up to `stop`. `alpha` is the opacity of single seeds."""
-    colour = style["color"]
+    """Draw one method from its seeds' smoothed curves. `alpha` is the opacity of single seeds."""
+    colour, stop = style["color"], group.end
     x, values = statistics.aligned(curves)
-    centre, low, high = statistics.band(values, statistic)
     present = np.isfinite(values).sum(axis=0)
+    # The best seeds stop first, and a line that went on without them would seem to collapse.
+    for row, run, curve in zip(values, group.runs, group.curves, strict=True):
+        if run.at_target:
+            row[x > curve.x[-1]] = curve.y[-1]
+    centre, low, high = statistics.band(values, statistic)
     edges = np.flatnonzero(np.diff(present))
     kept = np.union1d(
         statistics.outline(centre, low, high, stretches=STRETCHES), [*edges, *edges + 1, 0]

@@ -24,6 +24,8 @@ def settle_finals(panels: list[Panel], final: Final, play: Play | None) -> list[
     if final.kind == "fresh":
         _score_afresh(panels, final.size, play)
         return []
+    for run in (run for panel in panels for run in _counted(panel) if run.at_target):
+        run.scoring = "stopped at a target, so the score that met it, which may flatter"
     if final.size == 1:
         return []
     return [warning for panel in panels for warning in _average_last(panel, final.size)]
@@ -35,7 +37,8 @@ def _counted(panel: Panel) -> list[Run]:
 
 def _average_last(panel: Panel, size: int) -> Iterator[str]:
     spans = []
-    for run in _counted(panel):
+    # A run that stopped at a target was still learning in its earlier evaluations.
+    for run in (run for run in _counted(panel) if not run.at_target):
         run.finals = {name: float(curve.y[-size:].mean()) for name, curve in run.curves.items()}
         x = run.curves[panel.metric].x[-size:]
         spans.append(x[-1] - x[0])
@@ -90,7 +93,10 @@ def _fresh(run: Run, episodes: int, play: Play | None) -> FreshScore:
         if not kept:
             raise
         score = kept.get(episodes) or kept[max(kept)]
-        run.notes.append(f"{error} Its kept score on {score.episodes:,} fresh episodes is used.")
+        if not run.reference:  # which never has a policy
+            run.notes.append(
+                f"{error} Its kept score on {score.episodes:,} fresh episodes is used."
+            )
         return score
     try:
         keep(folder, score)

@@ -38,6 +38,7 @@ class Options(Config):
     threshold: float | None = None
     until: float | None = Field(default=None, gt=0)
     reference: bool = False
+    reference_algs: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
 
     table: Literal["paper", "details"] = "paper"
@@ -54,7 +55,7 @@ class Options(Config):
     x_column: str | None = None
     group_by: tuple[str, ...] = ()
 
-    @field_validator("ignore", "highlight", "group_by", "plot", mode="before")
+    @field_validator("ignore", "highlight", "group_by", "plot", "reference_algs", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else value

@@ -1,6 +1,5 @@
 """A paper's table: tasks by methods, the best in bold, and a row across tasks."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from string import ascii_lowercase
@@ -77,12 +76,13 @@ def _cell(row: Row, decimals: int, usual_seeds: int, marks: dict[str, str]) -> s
 
 
 def _best_on_task(panel: Panel, rows: dict[str, Row]) -> list[str]:
-    """The highest, and those that a test does not put below it. A lone method beats nobody."""
+    """The highest as printed, and those that a test does not put below. One method beats none."""
     scores = {group.label: finals(group, panel.metric) for group in panel.groups if group.runs}
     if len(scores) < 2:
         return []
-    highest = max(rows[label]["final"] for label in scores)
-    tied = [label for label in scores if math.isclose(rows[label]["final"], highest)]
+    decimals = decimals_for(list(rows.values()))
+    shown = {label: round(rows[label]["final"], decimals) for label in scores}
+    tied = [label for label in scores if shown[label] == max(shown.values())]
     best = max((scores[label] for label in tied), key=lambda some: (some.mean(), len(some)))
     return [
         label

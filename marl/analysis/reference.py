@@ -9,13 +9,21 @@ from marl.analysis.readers.run_folder import SPEED
 from marl.analysis.runs import OWN_FORMAT, Request, Run, split
 from marl.analysis.tasks import is_of_the_method, is_rule
 from marl.analysis.text import as_text, revision_detail
+from marl.common.errors import unknown
 from marl.common.files import read_json
 
 FOLDER = Path(__file__).parents[1] / "reference"
+USUAL = ("qmix", "mappo")
+ALL = "all"
 
 
-def matching_runs(runs: list[Run], request: Request) -> tuple[list[Run], list[str]]:
-    """Return the reference runs that played a task of `runs`, and why other tasks get none."""
+def matching_runs(
+    runs: list[Run], request: Request, algs: Collection[str]
+) -> tuple[list[Run], list[str]]:
+    """Return the reference runs of `algs` that played a task of `runs`, and notes on the rest.
+
+    Without `algs`, they are the user's algorithms and the `USUAL` ones, or else all of a task's.
+    """
     kept = split(sorted(FOLDER.rglob("run.json")), lambda record: read_json(record)["env"])
     named = {os.path.realpath(run.path) for run in runs if run.format == OWN_FORMAT}
     found: dict[Run, None] = {}
@@ -30,10 +38,25 @@ def matching_runs(runs: list[Run], request: Request) -> tuple[list[Run], list[st
             found |= {other: None for other in theirs if not gaps[other]}
             if nearest := min(gaps.values(), key=len):
                 reasons.append(f"No reference runs match yours on {env}: {'; '.join(nearest[:4])}.")
-    for run in found:
+    chosen, others = _chosen(list(found), runs, {alg.lower() for alg in algs})
+    if others and not algs:
+        reasons.append(f"--reference-algs can also add {', '.join(others)}, or {ALL}.")
+    for run in chosen:
         run.reference = True
-    added = [run for run in found if os.path.realpath(run.path) not in named]
+    added = [run for run in chosen if os.path.realpath(run.path) not in named]
     return added, list(dict.fromkeys(reasons))
+
+
+def _chosen(found: list[Run], ours: list[Run], algs: set[str]) -> tuple[list[Run], list[str]]:
+    """The runs to add, and the algorithms that are not added."""
+    known = {run.alg for run in found}
+    for alg in sorted(algs - known - {ALL}) if found else ():
+        raise unknown("reference algorithm on these tasks", alg, sorted(known))
+    wanted = known if ALL in algs else algs or {*USUAL, *(run.alg for run in ours)}
+    chosen = []
+    for some in split(found, lambda run: run.env).values():
+        chosen += [run for run in some if run.alg in wanted] or ([] if algs else some)
+    return chosen, sorted(known - {run.alg for run in chosen})
 
 
 def _differences(ours: Run, theirs: Run, ignore: Collection[str]) -> list[str]:

@@ -80,6 +80,8 @@ class Run:
     """Whether its return is that of training episodes, as it logged no evaluations."""
     targets: dict[str, float] = field(default_factory=dict)
     """The values that stop it once confirmed, so that only its last evaluation can meet them."""
+    at_target: bool = False
+    """Whether it stopped because it had met a target, within the range that is compared."""
     cut_short: bool = False
     """Whether its last evaluation lies beyond the range that is compared."""
     budget: float | None = None

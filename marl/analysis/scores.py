@@ -164,7 +164,8 @@ def across_tasks(panels: list[Panel], aggregate: str) -> list[AcrossTasks]:
     for members in by_suite(panels):
         suite, metric = members[0].suite, members[0].metric
         scores = {p.task: {g.label: finals(g, metric) for g in p.groups if g.runs} for p in members}
-        labels, tasks = (_most_tasks if aggregate == "all-tasks" else _most_methods)(scores)
+        added = {g.label for p in members for g in p.groups if g.members[0].reference}
+        labels, tasks = _common_ground(scores, added, aggregate)
         if len(tasks) < 2:
             continue
         normalised = not metric.endswith("win_rate")
@@ -188,6 +189,18 @@ def across_tasks(panels: list[Panel], aggregate: str) -> list[AcrossTasks]:
             found = (ordered, improvement, left_out, dropped, samples, members)
             summaries.append(AcrossTasks(suite, metric, tasks, normalised, *found))
     return summaries
+
+
+def _common_ground(
+    scores: dict[str, dict[str, np.ndarray]], added: set[str], aggregate: str
+) -> tuple[list[str], list[str]]:
+    """The methods and tasks to aggregate. The reference runs, `added`, never cost a user a task."""
+    choose = _most_tasks if aggregate == "all-tasks" else _most_methods
+    ours = {task: {k: some[k] for k in some.keys() - added} for task, some in scores.items()}
+    _, tasks = choose(ours)
+    if len(tasks) < 2:
+        return choose(scores)
+    return sorted(set.intersection(*(set(scores[task]) for task in tasks)), key=natural), tasks
 
 
 def _most_tasks(scores: dict[str, dict[str, np.ndarray]]) -> tuple[list[str], list[str]]:

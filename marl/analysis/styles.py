@@ -126,12 +126,14 @@ def _wish(run: Run) -> _Wish:
     keys = sorted(k for k in run.changed & run.settings.keys() if not k.startswith(_NO_VARIANT))
     kind = run.format if run.format != OWN_FORMAT else "preset" in run.changed and run.preset
     method = _digest(name, keys, run.values(keys), kind, run.reference)
-    # One preset turns all algorithms' colours alike, so that they stay distinct.
-    turn = 1 + zlib.crc32(kind.encode(errors="replace")) % (len(OTHERS) - 1) if kind else 0
-    if name in USUAL and not keys:
-        usual = tuple(USUAL.values())
-        return _Wish(bool(kind), method, _turned(usual, list(USUAL).index(name) + turn) + OTHERS)
-    return _unusual(method)
+    if name not in USUAL or keys:
+        return _unusual(method)
+    place, usual = list(USUAL).index(name), tuple(USUAL.values())
+    if not kind:
+        return _Wish(0, method, _turned(usual, place) + OTHERS)
+    # Under one preset algorithms stay distinct, and none takes a colour that another may claim.
+    turn = zlib.crc32(kind.encode(errors="replace"))
+    return _Wish(1, method, _turned(OTHERS, place + turn) + _turned(usual, place))
 
 
 def _unusual(method: str) -> _Wish:

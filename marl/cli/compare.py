@@ -44,6 +44,9 @@ def command(
     reference: Annotated[
         bool, typer.Option("--reference", help="Add the installed baselines of the same tasks.")
     ] = False,
+    reference_algs: Annotated[
+        str, typer.Option(metavar="A,B", help="Add the baselines of these algorithms, or all.")
+    ] = "",
     aggregate: Annotated[
         str, typer.Option(help="Where a method lacks a task, keep all-methods or all-tasks.")
     ] = "all-methods",
@@ -123,6 +126,7 @@ def command(
             statistic=statistic,
             final=final,
             reference=reference,
+            reference_algs=reference_algs.replace(",", " ").split(),
             aggregate=aggregate,
             table=table,
             plot=plot.replace(",", " ").split(),

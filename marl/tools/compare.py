@@ -19,6 +19,7 @@ def compare(
     statistic: str = "median",
     final: str = "last:1",
     reference: bool = False,
+    reference_algs: str | Iterable[str] = (),
     aggregate: str = "all-methods",
     table: str = "paper",
     plot: str | Iterable[str] = "curves",
@@ -48,7 +49,9 @@ def compare(
         statistic: "median" with quartiles, or "mean" or "iqm" with a 95% bootstrap interval.
         final: A seed's score: "last:K", the mean of its last K evaluations, or "fresh:N", its
             final policy on N new episodes, which is kept in the run's folder.
-        reference: Add the installed baselines that played the same tasks.
+        reference: Add the installed baselines that played the same tasks: QMIX, MAPPO and the
+            runs' own algorithms.
+        reference_algs: Add those of these algorithms instead, or "all".
         aggregate: Where a method lacks a task, keep "all-methods" or "all-tasks".
         table: For .tex and .md: "paper", tasks by methods, or "details", a row for each pair.
         plot: The figure's panels: any of "curves", "aggregate" and "profile".
@@ -58,7 +61,7 @@ def compare(
         smooth: Average this many evaluations in the figure. Tables are never smoothed.
         smooth_span: Or else average over this span of x.
         threshold: Report how soon this value is reached. For win rates the default is 0.9.
-        until: Ignore whatever lies beyond this x.
+        until: Ignore whatever lies beyond this x. The nearest evaluation may be up to 5% late.
         show_seeds: Draw single seeds as thin lines.
         rename: New names for tasks, algorithms or labels.
         ignore: Settings whose differences shall not split a group.

@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection
 from PIL import Image
 
 import marl
-from marl.analysis.styles import method_styles
+from marl.analysis.styles import USUAL, method_styles
 from tests.analysis.files import own_run, sacred, three_arrays
 from tests.analysis.results import groups, texts, warned
 
@@ -160,6 +160,14 @@ def test_a_method_has_its_colour_whatever_is_drawn_beside_it(tmp_path, monkeypat
     assert colours(*names) == alone and len(set(alone.values())) == len(names)
     assert colours("a", "qmix", rename={"a": "Ours"})["Ours"] == alone["a"]
     assert colours("vdn", "qmix", colour={"vdn": "red"}) == {"vdn": "#FF0000", "qmix": "#0072B2"}
+
+
+@pytest.mark.parametrize("preset", ["strong", "pymarl", "pymarl2", "paper"])
+def test_another_preset_takes_no_colour_that_a_usual_baseline_could_claim(tmp_path, preset):
+    for alg in "qmix", "mappo", "vdn":
+        own_run(tmp_path / alg, alg=alg, changed={"preset": preset})
+    colours = {line.get_color() for line in marl.compare(tmp_path).figure().axes[0].lines}
+    assert len(colours - set(USUAL.values())) == 3
 
 
 @pytest.mark.parametrize("options", [{"smooth": 3}, {"smooth_span": "2.5k"}])

@@ -5,7 +5,7 @@ import pytest
 import marl
 from marl.analysis.fresh import FreshScore, keep
 from tests.analysis.files import own_run, sacred
-from tests.analysis.results import groups, warned
+from tests.analysis.results import groups, labels, warned
 
 
 def kept(run, episodes, win_rate):
@@ -60,12 +60,28 @@ def test_a_fresh_mean_over_agents_is_summed_like_its_curve(tmp_path):
 
 def test_the_reference_adds_lines_of_its_own_on_the_same_task_only(tmp_path, installed):
     mine = own_run(tmp_path / "mine", versions={"battle": "4"})
-    assert groups(mine, reference=True) == {
+    assert groups(mine, reference_algs="all") == {
         ("battle:3m", label): 1 for label in ("qmix", "qmix (reference)", "vdn (reference)")
     }
-    result = marl.compare(mine, reference=True, final="fresh:1000")
+    result = marl.compare(mine, reference_algs="all", final="fresh:1000")
     assert result.table.final.tolist() == [1, 0.7, 0.7]
     assert len(marl.compare(installed, reference=True).table) == 4
+
+
+def test_the_reference_adds_the_usual_baselines_or_those_named(tmp_path, installed):
+    mine = own_run(tmp_path / "mine", alg="mine", versions={"battle": "4"})
+    assert labels(mine, reference=True) == ["mine", "qmix (reference)"]
+    assert warned(marl.compare(mine, reference=True), "can also add vdn, or all")
+    assert labels(mine, reference_algs="VDN") == ["mine", "vdn (reference)"]
+    with pytest.raises(marl.UserError, match="vdm"):
+        marl.compare(mine, reference_algs="vdm")
+
+
+def test_the_reference_costs_the_aggregate_none_of_the_users_tasks(tmp_path, installed):
+    for name in "3m", "8m", "MMM":
+        own_run(tmp_path / "mine" / name, f"battle:{name}", "mine", versions={"battle": "4"})
+    (summary,) = marl.compare(tmp_path / "mine", reference=True).to_dict()["across_tasks"]
+    assert (len(summary["tasks"]), summary["left_out"]) == (3, ["qmix (reference)"])
 
 
 @pytest.mark.parametrize(

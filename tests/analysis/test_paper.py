@@ -59,6 +59,12 @@ def test_tasks_by_methods_with_the_best_and_their_equals_in_bold(runs, tmp_path)
     assert "built-in simulator" in text and "left out of the aggregate: battle:corridor" in text
 
 
+def test_scores_that_read_the_same_as_the_best_are_bold(tmp_path):
+    study(tmp_path / "runs", {"3m": {"qmix": (1, 1, 1), "vdn": (0.998, 0.998, 0.998)}})
+    _, (_, row) = markdown(tmp_path / "runs", tmp_path)
+    assert [cell.split(" [")[0] for cell in row[2:]] == ["**1.00**", "**1.00**"]
+
+
 def test_nothing_is_bold_where_more_is_not_known_to_be_better(runs, tmp_path):
     assert "**" not in markdown(runs, tmp_path, metric="loss")[0]
 

@@ -40,7 +40,8 @@ _SHORT_FOR = {"agent.name": "agent", "mixer.name": "mixer", "model.name": "model
 
 def read_run_folder(folder: Path, request: Request) -> Run:
     record = upgrade_record(read_config(folder / "run.json"))
-    run = _described(folder, record, read_settings(folder / "config.yaml"), request)
+    config = read_settings(folder / "config.yaml")
+    run = _described(folder, record, config, request)
     if not (folder / "evaluate_itr.npy").exists():
         if run.failed:
             return run
@@ -66,7 +67,16 @@ def read_run_folder(folder: Path, request: Request) -> Run:
     for name, array in values.items():
         run.add(name, steps, array[: len(steps)], seconds)
     _confirm(run, record)
+    run.at_target = bool(run.complete) and any(
+        name in run.curves and run.curves[name].y[-1] >= mark
+        for name, mark in _targets(config).items()
+    )
     return run
+
+
+def _targets(config: Mapping[str, Any]) -> dict[str, float]:
+    marks = {name: number(config.get(f"stop_at_{name}")) for name in ("win_rate", "return")}
+    return {name: mark for name, mark in marks.items() if mark is not None}
 
 
 def _described(
@@ -95,7 +105,6 @@ def _described(
     for key in _ON_PICTURES - changed if not spec.get("image") else ():
         settings.pop(key, None)  # their defaults differ between releases, and the task does not
     centralised = record.get("centralised_execution") is True
-    targets = {name: number(config.get(f"stop_at_{name}")) for name in ("win_rate", "return")}
     return Run(
         path=str(folder),
         format=OWN_FORMAT,
@@ -117,9 +126,7 @@ def _described(
         preset=str(config["preset"]) if "preset" in config else None,
         agent=agent_title(config, centralised),
         centralised=centralised,
-        targets={name: value for name, value in targets.items() if value is not None}
-        if config.get("confirm_episodes")
-        else {},
+        targets=_targets(config) if config.get("confirm_episodes") else {},
     )
 
 
