@@ -12,6 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # run as a script, from any 
 
 import marl
 from benchmarks.study import STUDIES, Case, Study
+from marl.analysis.figure import render
 from marl.analysis.reference import FOLDER
 from marl.runs.plan import Plan
 from marl.runs.planning import plan_run
@@ -56,10 +57,14 @@ def kept_cases(table: str | None = None) -> list[tuple[Case, list[int]]]:
 def main() -> None:
     for name, (tables, options) in FIGURES.items():
         cases = [case for table in tables for case, _ in kept_cases(table)]
-        comparison = marl.compare(*(planned(case)[1] for case in cases), **options)
-        with tempfile.TemporaryDirectory() as scratch:  # `save` would not replace a checkout's file
-            comparison.save(figure := Path(scratch, f"reference-{name}.png"))
-            shutil.copy(figure, IMAGES)
+        figure = marl.compare(*(planned(case)[1] for case in cases), **options).figure()
+        for case in (case for case in cases if case.starcraft):
+            (axes,) = (axes for axes in figure.axes if case.env in axes.get_title())
+            points = zip(*case.starcraft.items(), strict=True)
+            stars = axes.plot(*points, "k*", markersize=5, zorder=5, scalex=False)
+            if min(case.starcraft) < axes.get_xlim()[1]:
+                axes.legend(stars, ["StarCraft II"], fontsize=6, handletextpad=0)
+        (IMAGES / f"reference-{name}.png").write_bytes(render(figure, "png"))
 
 
 if __name__ == "__main__":

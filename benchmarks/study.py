@@ -15,6 +15,7 @@
         means: [value_estimate]          # columns of metrics.csv, averaged over the last fifth
         curves: [value_earned]           # the same, over each fifth in turn
         notes: {Published: 90%}          # further columns, as text
+        starcraft: {500000: 0.15}        # published wins by step, for tables and figures
         after: {env: battle:8m}          # start from a run with these settings changed, and add
                                          # the column `before`: how its policy plays here
         keep: true                       # its curves become reference results, in marl/reference
@@ -59,6 +60,7 @@ class Case:
     means: list[str] = field(default_factory=list)
     curves: list[str] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)
+    starcraft: dict[int, float] = field(default_factory=dict)
     after: dict[str, Any] = field(default_factory=dict)
     table: str = ""
     keep: bool = False

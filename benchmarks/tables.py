@@ -12,7 +12,7 @@ TITLES = {
     "best": "Best policy",
     "before": "Without retraining",
     "rise": "Last rise",
-    "eval_win_rate": "Wins in each fifth",
+    "starcraft": "StarCraft II",
     "steps": "Steps",
     "cpu_seconds": "CPU seconds",
     "seconds": "Seconds",
@@ -93,13 +93,14 @@ def _method(case: Case) -> str:
 
 
 def _cell(case: Case, rows: list[Row], key: str) -> str:
+    if key == "starcraft":
+        return ", ".join(f"{wins:.0%} at {_steps(x)}" for x, wins in case.starcraft.items())
     values = [row[key] for row in rows if key in row]
     if not values:
         return ""
     by_wins = rows[0]["final"]["win_rate"] is not None and "return" not in case.target
     if key in case.curves:
-        style = "{:.0%}" if key.endswith("win_rate") else "{:.3g}"
-        return " → ".join(style.format(statistics.median(x)) for x in zip(*values, strict=True))
+        return " → ".join(f"{statistics.median(x):.3g}" for x in zip(*values, strict=True))
     if key == "rise":
         rise = statistics.mean(values)
         return f"{round(100 * rise):+d}" if by_wins else f"{rise:+.2g}"

@@ -1,23 +1,22 @@
 # Tasks and set-ups that others have published figures for. docs/reference.md gives the sources.
 seeds: [10, 11, 12]
 keep: true
-columns: {smac: [eval_win_rate, final, steps], outside: [final, best, steps]}
+columns: {smac: [final, rise, steps, starcraft], outside: [final, steps]}
 cases:
   - &papers
     table: smac
     env: battle:2s3z
     alg: qmix
     settings: {preset: pymarl2, steps: 1000000}
-    curves: [eval_win_rate]
-    notes: {StarCraft II: 100% at 10M steps}
+    starcraft: {10000000: 1.0}
   - <<: *papers
     env: battle:5m_vs_6m
     settings: {preset: pymarl2, steps: 2000000}
-    notes: {StarCraft II: "15%, 45% and 68% at 0.5M, 1M and 2M"}
+    starcraft: {500000: 0.15, 1000000: 0.45, 2000000: 0.68}
   - <<: *papers
     env: battle:6h_vs_8z
     settings: {preset: pymarl2, steps: 2000000, td_lambda: 0.3, epsilon_anneal: 500000}
-    notes: {StarCraft II: "0%, 0% and 28% at 0.5M, 1M and 2M"}
+    starcraft: {500000: 0, 1000000: 0, 2000000: 0.28}
 
   - &foraging
     table: outside
