@@ -1,6 +1,12 @@
 """`make bench`: every speed figure as a ratio measured in this run. Needs two idle cores.
 
 python benchmarks/speed.py [simulator update foraging recipe memory bookkeeping]
+
+- Updates use PyMARL's network on 32 episodes of 2s3z, and one thread.
+- Both simulators play random legal actions on one core, with observations, states and masks. SMAX
+  gets the best of three batch sizes, and its time includes choosing the actions.
+- On lbforaging, both sides make an update on 32 episodes per episode with the same network,
+  start-up excluded. marl uses both cores, while pymarlzooplus limits itself to one thread.
 """
 
 import argparse

@@ -3,7 +3,7 @@
 seeds: [1, 2, 3]
 episodes: 100
 columns:
-  steps: [steps, final, cpu_seconds]
+  steps: [steps, cpu_seconds]
   error: [model_error_frame, model_error_reward, model_share]
 cases:
   - &pendulum

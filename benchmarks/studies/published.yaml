@@ -1,4 +1,12 @@
-# Tasks and set-ups that others have published figures for. docs/reference.md gives the sources.
+# Tasks and set-ups that others have published figures for.
+#
+# StarCraft II's curves are read from the plots in ablation_study/ of hijkzzz/pymarl2 at 8ccac7c, and
+# the figure for 2s3z is from its README.
+#
+# EPyMARL's figures for foraging and RWARE are summed over agents, from Papoudakis et al. (2021) as
+# reprinted in Wira_FYP_Final_Report.pdf, pull request 57 of uoe-agents/epymarl. That paper's spread
+# has another reward, so those figures are single runs of EPyMARL on simple_spread_v3, as means over
+# agents: xmy86/Unity_epymarl at 4510867 for QMIX, and haohao9555/epymarl at 0c0b3b3 for MAPPO.
 seeds: [10, 11, 12]
 keep: true
 columns: {smac: [final, rise, steps, starcraft], outside: [final, steps]}

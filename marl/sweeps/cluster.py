@@ -2,6 +2,10 @@
 
 Each run is a Ray task. If its node is lost, Ray starts it again elsewhere, and it continues
 from its checkpoint in the shared folder.
+
+A run asks for `threads` CPUs and its estimated memory. A request that no present node could meet is
+refused. With `--device cuda`, it asks for a share of a GPU that spreads the runs over all cards,
+and covers its memory on the smallest.
 """
 
 import logging

@@ -1,4 +1,16 @@
-"""The one training loop: collect, learn, evaluate, save."""
+"""The one training loop: collect, learn, evaluate, save.
+
+Why resuming is exact:
+
+- No random generator outlives a rollout. Each is derived from the seed, a stream (collect, learn,
+  evaluate) and a position, and torch's global one is reseeded likewise.
+- Environments keep nothing between episodes, and the Runner's state changes only once episodes have
+  ended. A signal can therefore abandon a rollout and save at once.
+- Everything else is saved through the `state_dict` of the algorithm and the source, and optimisers'
+  moments by name.
+- Arrays are copied into torch's aligned memory before a matrix product, because rounding may depend
+  on alignment.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping

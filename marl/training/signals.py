@@ -1,4 +1,8 @@
-"""Stopping a run where it can be saved, when a signal arrives or its output is closed."""
+"""Stopping a run where it can be saved, when a signal arrives or its output is closed.
+
+After 5 seconds of a hang or a long update, the run leaves with its last checkpoint. If it is stuck
+in compiled code, it is killed 3 seconds later, except by Ctrl-C.
+"""
 
 import errno
 import os

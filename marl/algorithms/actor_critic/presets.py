@@ -8,6 +8,10 @@ Where `paper` departs from its source:
 - `matd3`: it smooths its targets and respects terminations.
 - `masac`: layers of 64, and one update per step.
 - `pddpg`: four ReLU layers of 512, not leaky ones from 1,024 down to 128.
+
+`critic_head_start` is 500 with `--init-from`, because a policy file holds no critics. `noise=ou` is
+an Ornstein-Uhlenbeck process on continuous actions, and on choices a Gumbel draw that is kept for a
+while.
 """
 
 from collections.abc import Mapping

@@ -12,6 +12,12 @@ One update:
   maximise the clipped surrogate plus the entropy bonus. The critic minimises a Huber loss
   (threshold 10) on returns normalised by their running mean and deviation. A return counts towards
   those with at most ten times the usual size, so one wild episode cannot swamp them.
+
+A continuous action is clip(tanh(output) + noise, -1, 1). The noise is Gaussian, with one learned
+deviation per dimension, shared by all agents and kept between 0.01 and 2.
+
+metrics.csv gains `policy_loss` (with the entropy bonus), `value_loss` (in normalised units), `kl`
+and `clipped_share` (both against the policy that played), and `entropy`, in nats per living agent.
 """
 
 import math

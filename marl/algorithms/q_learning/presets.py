@@ -5,6 +5,15 @@
 
 `fast` is not tuned for `game:predator_prey`: in 100,000 steps, teams learn only to avoid the
 penalty.
+
+Why `fast` is fast in an even fight:
+
+- Agents sort and score units, have a dueling head, and cost nothing once dead. They are 32 wide and
+  the mixer 16, since an update's cost grows with the square of the width.
+- Steps are cheap, so it makes one update per 8 episodes, with TD(0.8) on the last 256.
+- A discount of 0.97, halved rewards and a small first head keep values near the scale that a few
+  hundred updates can reach. It plays an average of the weights, since the latest ones' greedy play
+  swings.
 """
 
 from typing import Any

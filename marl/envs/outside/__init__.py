@@ -53,4 +53,12 @@ are parameterised actions.
 
 Agents that leave or join. Each keeps its slot. Its last reward counts; while away it sees zeros and
 has one action.
+
+Environments whose episodes are not independent:
+
+- One that leaves something of its steps behind gets a new copy for each episode (`rebuild=true`).
+- One that goes through a sequence is refused until `rebuild` is set. With false, all copies go
+  through it, and runs do not resume exactly.
+- One that drives a simulator per process, as SUMO does, gets a worker for each copy: 4, or
+  `workers`, which then changes exploration's draws. With 0, one episode is played at a time.
 """
