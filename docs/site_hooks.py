@@ -32,7 +32,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     pages = (path.read_text(encoding="utf-8") for path in ROOT.glob("docs/*.md"))
     cited = {link for page in pages for link in OUTSIDE.findall(page)}
     for name, text in dict(page for link in cited for page in source_pages(ROOT / link)).items():
-        content = f"---\nsearch: {{exclude: true}}\n---\n# `{name}`\n\n{text}"
+        content = f"---\nsearch: {{exclude: true}}\nhide: [toc]\n---\n# `{name}`\n\n{text}"
         hidden = InclusionLevel.NOT_IN_NAV
         files.append(File.generated(config, f"source/{name}.md", content=content, inclusion=hidden))
     return files
