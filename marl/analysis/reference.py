@@ -13,7 +13,7 @@ from marl.common.errors import unknown
 from marl.common.files import read_json
 
 FOLDER = Path(__file__).parents[1] / "reference"
-USUAL = ("qmix", "mappo")
+DEFAULT_ALGS = ("qmix", "mappo")
 ALL = "all"
 
 
@@ -22,7 +22,7 @@ def matching_runs(
 ) -> tuple[list[Run], list[str]]:
     """Return the reference runs of `algs` that played a task of `runs`, and notes on the rest.
 
-    Without `algs`, they are the user's algorithms and the `USUAL` ones, or else all of a task's.
+    Without `algs`, they are the user's algorithms and `DEFAULT_ALGS`, or else all of a task's.
     """
     kept = split(sorted(FOLDER.rglob("run.json")), lambda record: read_json(record)["env"])
     named = {os.path.realpath(run.path) for run in runs if run.format == OWN_FORMAT}
@@ -50,9 +50,9 @@ def matching_runs(
 def _chosen(found: list[Run], ours: list[Run], algs: set[str]) -> tuple[list[Run], list[str]]:
     """The runs to add, and the algorithms that are not added."""
     known = {run.alg for run in found}
-    for alg in sorted(algs - known - {ALL}) if found else ():
-        raise unknown("reference algorithm on these tasks", alg, sorted(known))
-    wanted = known if ALL in algs else algs or {*USUAL, *(run.alg for run in ours)}
+    if found and (missing := algs - known - {ALL}):
+        raise unknown("reference algorithm on these tasks", min(missing), sorted(known))
+    wanted = known if ALL in algs else algs or {*DEFAULT_ALGS, *(run.alg for run in ours)}
     chosen = []
     for some in split(found, lambda run: run.env).values():
         chosen += [run for run in some if run.alg in wanted] or ([] if algs else some)
