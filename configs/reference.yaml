@@ -6,15 +6,21 @@ seed: [10, 11, 12]
 out: results/reference-again
 grids:
   - env: battle:3m
-    alg: [iql, vdn, qmix, qatten, dmaq, qtran_base, owqmix, mappo, ensemble_qmix, averaged_qmix, res_qmix]
+    alg: [iql, vdn, qmix, qatten, dmaq, owqmix, mappo, ensemble_qmix, averaged_qmix, res_qmix]
     steps: 600000
   - env: battle:3m
     alg: qmix
     priority: 0.6
     steps: 600000
+  - env: battle:3m
+    alg: qtran_base
+    steps: 1200000
   - env: battle:2s3z
-    alg: [iql, vdn, qmix, qatten, dmaq, qtran_base, owqmix, mappo]
+    alg: [iql, vdn, qmix, qatten, dmaq, owqmix, mappo]
     steps: 1000000
+  - env: battle:2s3z
+    alg: qtran_base
+    steps: 2000000
   - env: battle:5m_vs_6m
     alg: [vdn, qmix, dmaq, mappo]
     steps: 2000000

@@ -22,8 +22,8 @@ env:
 alg: qtran_base
 preset: fast
 seed: 12
-steps: 1000000
-schedule_steps: 1000000
+steps: 2000000
+schedule_steps: 2000000
 n_envs: 32
 eval_every: 10000
 eval_episodes: 32

@@ -22,8 +22,8 @@ env:
 alg: qtran_base
 preset: fast
 seed: 11
-steps: 600000
-schedule_steps: 600000
+steps: 1200000
+schedule_steps: 1200000
 n_envs: 32
 eval_every: 10000
 eval_episodes: 32
