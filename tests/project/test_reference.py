@@ -1,5 +1,6 @@
 """The kept reference runs are those that the studies have recorded, whole and up to date."""
 
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import pytest
@@ -7,13 +8,23 @@ import pytest
 import marl
 from benchmarks.reference import kept_cases, planned
 from marl.analysis.reference import FOLDER
+from marl.envs import make_env
 from marl.store.folder import RunFolder
 
 
 @pytest.fixture(scope="module")
 def runs():
     """What each would be trained with today, by its folder."""
-    plans = [(*planned(case), seeds) for case, seeds in kept_cases()]
+    made = {}
+
+    def made_once(*task):  # probing an outside task takes seconds
+        if repr(task) not in made:
+            made[repr(task)] = stack.enter_context(make_env(*task))
+        return nullcontext(made[repr(task)])
+
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("marl.runs.planning.make_env", made_once)
+        plans = [(*planned(case), seeds) for case, seeds in kept_cases()]
     return {home / f"seed-{seed}": plan for plan, home, seeds in plans for seed in seeds}
 
 
