@@ -26,14 +26,12 @@ cases:
     settings: {preset: pymarl2, steps: 2000000, td_lambda: 0.3, epsilon_anneal: 500000}
     starcraft: {500000: 0, 1000000: 0, 2000000: 0.28}
 
-  - &foraging
-    table: outside
+  - table: outside
     env: gym:lbforaging:Foraging-8x8-2p-2f-coop-v3
     task: Foraging 8x8-2p-2f-coop
     alg: qmix
     settings: {env.team_reward: sum}
     notes: {EPyMARL: 0.96 within 2M steps}
-  - {<<: *foraging, alg: mappo, settings: {env.team_reward: sum, steps: 2000000}, notes: {EPyMARL: 1.00 within 20M}}
   - table: outside
     env: gym:rware:rware-tiny-4ag-v2
     task: RWARE tiny-4ag

@@ -1,0 +1,101 @@
+format: 2
+env:
+  name: battle:27m_vs_30m
+  reward_sparse: false
+  reward_only_positive: true
+  reward_death_value: 10.0
+  reward_win: 200.0
+  reward_defeat: 0.0
+  reward_negative_scale: 0.5
+  reward_scale: true
+  reward_scale_rate: 20.0
+  state_last_action: true
+  obs_last_action: false
+  obs_timestep_number: false
+  state_timestep_number: false
+  prob_obs_enemy: 1.0
+  action_mask: true
+  step_mul: 8
+  move_amount: 2.0
+  sight_range: null
+  threads: 1
+alg: qmix
+preset: strong
+seed: 12
+steps: 4000000
+schedule_steps: 4000000
+n_envs: 64
+eval_every: 50000
+eval_episodes: 64
+held_out: {}
+keep_every: null
+init_from: null
+dataset: null
+model: null
+stop_at_win_rate: 0.99
+stop_at_return: null
+confirm_episodes: 500
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+static: false
+cuda_graphs: true
+simulate_on: device
+tensorboard: false
+wandb_project: null
+callbacks: {}
+agent: null
+hidden: 64
+layers: 1
+recurrent: true
+layer_norm: true
+standardise: false
+image_encoder: small
+bfloat16: false
+dueling: true
+sharing: all
+previous_action: true
+teammate_actions: false
+agent_id: false
+score_targets: true
+sort_units: true
+gamma: 0.985
+lr: 0.008
+lr_final_share: 0.05
+grad_clip: 10.0
+bootstrap_timeouts: false
+batch_size: 32
+window: null
+buffer_episodes: 1000
+buffer_steps: null
+warmup_episodes: 16
+warmup_steps: 0
+updates_per_episode: 0.0625
+updates_per_step: 0.0
+clip_rewards: false
+reward_scale: 0.5
+normalise_rewards: false
+priority: 0.0
+priority_beta: 0.4
+her: 0
+her_strategy: future
+optimiser: soap
+optimiser_eps: 1.0e-06
+weight_decay: 0.1
+loss_scale: 1.0
+double_q: true
+td_lambda: 0.7
+target_period: 5
+target_tau: 1.0
+epsilon_start: 1.0
+epsilon_end: 0.02
+epsilon_anneal: 100000
+epsilon_unit: steps
+policy_tau: 0.03
+head_gain: 0.1
+skip_dead: true
+mixer:
+  embed: 16
+  hypernet_hidden: 32
+  hypernet_layers: 2
+  max_slope: null
