@@ -1,0 +1,81 @@
+format: 2
+env:
+  name: pettingzoo:mpe2.simple_spread_v4
+  team_reward: mean
+  win_key: null
+  win_rule: all
+  time_limit: null
+  team:
+  - all
+  opponents: random
+  workers: auto
+  worker_timeout: 60.0
+  limit_is_timeout: false
+  state: auto
+  images: auto
+  image_size: null
+  state_size: null
+  ends_on_success: null
+  rebuild: false
+  action_format: auto
+alg: mappo
+preset: general
+seed: 12
+steps: 1000000
+schedule_steps: 1000000
+n_envs: 8
+eval_every: 10000
+eval_episodes: 32
+held_out: {}
+keep_every: null
+init_from: null
+dataset: null
+model: null
+stop_at_win_rate: null
+stop_at_return: null
+confirm_episodes: 200
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+static: false
+cuda_graphs: true
+simulate_on: device
+tensorboard: false
+wandb_project: null
+callbacks: {}
+agent: null
+hidden: 64
+layers: 1
+recurrent: true
+layer_norm: true
+standardise: true
+image_encoder: small
+bfloat16: false
+dueling: false
+sharing: all
+previous_action: true
+teammate_actions: false
+agent_id: true
+score_targets: false
+sort_units: false
+gamma: 0.99
+lr: 0.001
+lr_final_share: 1.0
+grad_clip: 10.0
+bootstrap_timeouts: true
+epochs: 5
+minibatches: 2
+clip: 0.2
+gae_lambda: 0.95
+entropy_weight: 0.01
+policy_gain: 0.01
+initial_std: 0.5
+optimiser: adam
+weight_decay: 0.0
+critic_lr: null
+critic_hidden: 64
+critic_layers: 2
+critic_recurrent: false
+critic_input: state
+critic_warmup: 0
+value_clip: null
