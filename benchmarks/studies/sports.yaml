@@ -9,6 +9,7 @@ cases:
     notes: {Target: 80%}
   - env: sport:tennis
     alg: maddpg
+    settings: {steps: 800000}
     keep: true
     target: {return: 1.0}
     notes: {Target: 1.0}

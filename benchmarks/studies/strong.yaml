@@ -1,6 +1,7 @@
 # The preset was tuned with seeds 0 and 1 on 5m_vs_6m, 6h_vs_8z, corridor, 3s5z_vs_3s6z, 3s_vs_5z and
 # protoss_5_vs_5. A run stops once 500 fresh episodes confirm its mark, and is judged on 500
 # more. The first of many tests to pass is a lucky one, so marks lie above the aims.
+# QMIX's seed 12 on 27m_vs_30m had `cpu_seconds: 2700`, for as many steps on a slower processor.
 seeds: [10, 11, 12]
 keep: true
 cpu_seconds: 1800

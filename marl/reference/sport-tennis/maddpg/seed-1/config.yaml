@@ -5,8 +5,8 @@ env:
 alg: maddpg
 preset: fast
 seed: 1
-steps: 400000
-schedule_steps: 400000
+steps: 800000
+schedule_steps: 800000
 n_envs: 32
 eval_every: 10000
 eval_episodes: 32

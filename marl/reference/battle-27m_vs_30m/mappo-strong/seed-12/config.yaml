@@ -1,0 +1,82 @@
+format: 2
+env:
+  name: battle:27m_vs_30m
+  reward_sparse: false
+  reward_only_positive: true
+  reward_death_value: 10.0
+  reward_win: 200.0
+  reward_defeat: 0.0
+  reward_negative_scale: 0.5
+  reward_scale: true
+  reward_scale_rate: 20.0
+  state_last_action: true
+  obs_last_action: false
+  obs_timestep_number: false
+  state_timestep_number: false
+  prob_obs_enemy: 1.0
+  action_mask: true
+  step_mul: 8
+  move_amount: 2.0
+  sight_range: null
+  threads: 1
+alg: mappo
+preset: strong
+seed: 12
+steps: 4000000
+schedule_steps: 4000000
+n_envs: 64
+eval_every: 50000
+eval_episodes: 64
+held_out: {}
+keep_every: null
+init_from: null
+dataset: null
+model: null
+stop_at_win_rate: 0.99
+stop_at_return: null
+confirm_episodes: 500
+checkpoint_seconds: 30.0
+threads: 1
+device: cpu
+static: false
+cuda_graphs: true
+simulate_on: device
+tensorboard: false
+wandb_project: null
+callbacks: {}
+agent: null
+hidden: 64
+layers: 1
+recurrent: true
+layer_norm: true
+standardise: false
+image_encoder: small
+bfloat16: false
+dueling: false
+sharing: all
+previous_action: true
+teammate_actions: false
+agent_id: false
+score_targets: true
+sort_units: true
+gamma: 0.985
+lr: 0.008
+lr_final_share: 0.05
+grad_clip: 10.0
+bootstrap_timeouts: false
+epochs: 2
+minibatches: 2
+clip: 0.2
+gae_lambda: 0.85
+entropy_weight: 0.015
+policy_gain: 0.01
+initial_std: 0.5
+optimiser: soap
+weight_decay: 0.1
+critic_lr: null
+critic_hidden: 64
+critic_layers: 2
+critic_recurrent: false
+critic_input: state
+critic_warmup: 0
+value_clip: null
