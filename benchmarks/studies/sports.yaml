@@ -1,4 +1,4 @@
-# MADDPG's defaults on the ball games, and untrained teams.
+# MADDPG's defaults on the ball games (tennis for twice as many steps), and untrained teams.
 columns: {"": [final, steps_to_target, steps], scripts: [final]}
 cases:
   - env: sport:soccer
